@@ -1,0 +1,52 @@
+"""The one place that sets how kernels are compiled. Importing it loads Numba, so import kernels lazily.
+
+Kernels release the GIL and run on `threads.thread_map`, because Numba's own thread pool does not survive a
+fork. A cached kernel goes stale when a callee in another file changes, so keep callees in the caller's file.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from scorefuse.base import progress
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    with suppress(RuntimeError):  # a read-only install has no cache folder, and compiles on each run
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, with exact IEEE arithmetic."""
+    return _compile(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile on first call, free to reorder and fuse arithmetic so that sums vectorise."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Shows a progress step while Numba compiles. It holds a lock then, so steps nest."""
+
+    def __init__(self) -> None:
+        self._steps: list[ExitStack] = []
+
+    def on_start(self, _: object) -> None:
+        stack = ExitStack()
+        if not self._steps:
+            stack.enter_context(progress.step("Compiling (first run only)"))
+        self._steps.append(stack)
+
+    def on_end(self, _: object) -> None:
+        self._steps.pop().close()
+
+
+event.register("numba:compile", _Notice())

@@ -1,0 +1,33 @@
+"""Runs work that releases the GIL on several threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from scorefuse.base.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """None and -1 mean every core that this process may use, -2 all but one, and so on."""
+    if n_jobs == 0:
+        raise InputError("n_jobs cannot be 0: give a number of threads, or -1 for all cores")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        return cores
+    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+    """Map in order. The pool lives for this call only, so it is safe to nest and to fork."""
+    work = list(items)
+    if threads <= 1 or len(work) <= 1:
+        return [function(item) for item in work]
+    pool = ThreadPoolExecutor(min(threads, len(work)))
+    try:
+        return list(pool.map(function, work))
+    finally:
+        pool.shutdown(cancel_futures=True)  # an error or Ctrl-C does not wait for the queue

@@ -1,0 +1,30 @@
+"""Numbers and names as they appear in messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def percent(rate: float) -> str:
+    """Three significant digits of the distance from 0% or 100%, so that 99.996% is not shown as 100%."""
+    if 0.9 < rate < 1:
+        return f"{100 - float(f'{100 * (1 - rate):.3g}'):.12g}%"
+    return f"{100 * rate:.3g}%"
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Quoted names, cut short after `most`."""
+    quoted = [repr(str(name)[:80]) for name in names]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def choices(wrong: str, names: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest one, or else all of them."""
+    known = list(names)
+    near = get_close_matches(wrong[:200], known, n=1, cutoff=0.75)
+    return f"did you mean {near[0]!r}?" if near else f"choose from {listed(known, most=40)}"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name from a file cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

@@ -1,0 +1,1 @@
+"""Costs and requirements, and choosing and certifying a threshold for them."""

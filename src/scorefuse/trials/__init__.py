@@ -1,0 +1,1 @@
+"""The table of scores, labels and roles, and the ways to get one."""

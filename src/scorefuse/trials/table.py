@@ -1,0 +1,119 @@
+"""The tables that every later stage works on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from scorefuse.base.arrays import Bools, Floats, Ints, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """A column of text: each row's position in `levels`, or -1 where it is empty."""
+
+    codes: Ints
+    levels: tuple[str, ...]
+
+    def __getitem__(self, rows: Rows) -> "Codes":
+        return Codes(self.codes[rows], self.levels)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def among(self, levels: Sequence[str]) -> Ints:
+        """Each row's position in other `levels`, or `len(levels)` where it is not one of them."""
+        position = {level: index for index, level in enumerate(levels)}
+        table = [position.get(level, len(levels)) for level in self.levels]
+        return np.array([*table, len(levels)], dtype=np.int64)[self.codes]
+
+
+@dataclass(frozen=True)
+class SideRoles:
+    """The columns that a model reads beside the scores."""
+
+    user: str | None = None
+    quality: tuple[str, ...] = ()
+    access: str | None = None
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.user, self.access) if name is not None)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.ids, *self.quality)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Inputs:
+    """What a model sees of some trials. The arrays may be the caller's own: never write to them."""
+
+    scores: Floats  # trials x detectors, in either memory order; NaN where missing
+    detectors: tuple[str, ...]
+    roles: SideRoles = field(default_factory=SideRoles)
+    side: Mapping[str, Floats | Codes] = field(default_factory=dict)  # by the names in `roles`
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def take(self, rows: Rows) -> Self:
+        side = {name: column[rows] for name, column in self.side.items()}
+        return replace(self, scores=self.scores[rows], side=side)
+
+    def select(self, columns: Sequence[int]) -> Self:
+        """Keep only the detectors at these positions."""
+        names = tuple(self.detectors[column] for column in columns)
+        return replace(self, scores=self.scores[:, list(columns)], detectors=names)
+
+    def oriented(self, lower: Sequence[str]) -> Self:
+        """Negate the `lower` detectors, so that higher means positive in every column."""
+        if not lower:
+            return self
+        signs = np.array([-1.0 if name in lower else 1.0 for name in self.detectors])
+        return replace(self, scores=self.scores * signs)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trials(Inputs):
+    """Inputs with their true answers."""
+
+    labels: Bools  # true for a positive
+    weights: Floats | None = None  # how many times each row counts; may be 0
+    groups: Ints | None = None  # trials x 1 subject codes, or x 2 (one numbering) where both people recur
+    kinds: Codes | None = None  # the kind of each negative, and -1 for positives
+
+    @cached_property
+    def counts(self) -> Floats:
+        """The weights, or ones."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @cached_property
+    def positives(self) -> float:
+        return self._total(self.labels)
+
+    @cached_property
+    def negatives(self) -> float:
+        return self._total(~self.labels)
+
+    def _total(self, rows: Bools) -> float:
+        return float(np.count_nonzero(rows) if self.weights is None else self.weights[rows].sum())
+
+    def take(self, rows: Rows) -> Self:
+        return replace(
+            super().take(rows),
+            labels=self.labels[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            kinds=None if self.kinds is None else self.kinds[rows],
+        )
+
+    def with_scores(self, scores: Floats, names: Sequence[str] | None = None) -> Self:
+        """The same trials under other columns, such as normalised or fused scores."""
+        table = scores[:, None] if scores.ndim == 1 else scores
+        if names is None:
+            same = table.shape[1] == len(self.detectors)
+            names = self.detectors if same else [f"x{column}" for column in range(table.shape[1])]
+        return replace(self, scores=table, detectors=tuple(names))
