@@ -1,0 +1,1 @@
+"""Speed, memory and quality against peers. `make bench` runs every module."""
