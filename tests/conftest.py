@@ -21,3 +21,15 @@ def case():
     """Gives the path and the checked answers of a small input on which other tools go wrong."""
     expected = json.loads((CASES / "expected.json").read_text())["cases"]
     return lambda name: (CASES / f"{name}.csv", expected[name])
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process. Gives (exit status, standard output, standard error)."""
+    from scorefuse.cli import main
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

@@ -47,7 +47,7 @@ class Method(ABC):
     """A way to fuse. Its fields are its options, and its docstring's first line is its summary."""
 
     # The side columns that this method makes use of.
-    reads: ClassVar[frozenset[Literal["user", "quality"]]] = frozenset()
+    reads: ClassVar[frozenset[Literal["user", "quality", "access"]]] = frozenset()
 
     @abstractmethod
     def fit(self, trials: Trials, task: Task) -> Fit:

@@ -1,0 +1,192 @@
+"""Fusion as a scikit-learn classifier."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from scorefuse.base.arrays import Floats
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import listed
+from scorefuse.methods.method import Method
+from scorefuse.model.model import Labelling
+from scorefuse.selection.fitting import fit_model
+from scorefuse.selection.job import Job, Names, Threshold, side_roles
+from scorefuse.trials.arrays import as_inputs, as_trials, column_names, position_names
+from scorefuse.trials.columns import as_codes
+from scorefuse.trials.labels import Labels, is_known, read_labels
+from scorefuse.trials.table import Inputs
+
+
+class FusionClassifier(ClassifierMixin, BaseEstimator):
+    """Fuse several detectors' scores into one yes/no decision.
+
+    Parameters
+    ----------
+    method
+        One of `scorefuse.methods.names()`, or a method object such as `scorefuse.methods.Rule()`.
+    require
+        Limits that must hold on new trials, such as "tpr>=0.98" or "tpr>=98%, fpr<=5%".
+    confidence
+        The confidence at which `require` is certified. None gives a best estimate with no guarantee.
+    cost_fp, cost_fn
+        The costs of a false positive and a false negative. Unequal costs need a `prior`.
+    prior
+        The share of positives to plan for, or "data" for the training table's. 0.5 by default.
+    lower
+        The detectors on which lower means positive. Giving it, even empty, fixes every direction;
+        otherwise directions are learned from the training trials.
+    positive
+        The label of the class to accept, where the labels are not a known pair such as 1/0.
+    on_missing
+        What a missing vote counts as, and what a trial with no usable score gets.
+    random_state
+        Seeds splits and searches.
+    n_jobs
+        The number of threads; all cores by default. It does not change the result.
+    user, quality, access
+        Columns of X that are not scores: the claimed user, one or more quality measures, and the access
+        that a sample belongs to.
+    threshold
+        A fused score to accept from, or "eer" for equal error rates, instead of the cheapest threshold.
+
+    Attributes
+    ----------
+    model_ : scorefuse.Model
+        The frozen model, which can be printed, saved and exported.
+    details_ : dict
+        The method's by-products, such as a search's history or its proven bound.
+    classes_ : ndarray
+        The two labels, sorted.
+    """
+
+    def __init__(
+        self,
+        method: str | Method = "auto",
+        require: str | None = None,
+        confidence: float | None = 0.95,
+        cost_fp: float = 1.0,
+        cost_fn: float = 1.0,
+        prior: float | Literal["data"] | None = None,
+        lower: Names | None = None,
+        positive: object = None,
+        on_missing: Literal["reject", "accept"] = "reject",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        user: str | int | None = None,
+        quality: Names | None = None,
+        access: str | int | None = None,
+        threshold: Threshold = None,
+    ) -> None:
+        self.method = method
+        self.require = require
+        self.confidence = confidence
+        self.cost_fp = cost_fp
+        self.cost_fn = cost_fn
+        self.prior = prior
+        self.lower = lower
+        self.positive = positive
+        self.on_missing = on_missing
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.user = user
+        self.quality = quality
+        self.access = access
+        self.threshold = threshold
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, kinds: Any = None) -> Self:
+        """Fit on a table of trials x detectors.
+
+        `groups` are subject ids, in two columns where both people of a pair recur. `sample_weight` counts
+        repeated trials. `kinds` names each negative's kind, for costs and limits per kind.
+        """
+        X = self._checked(X, reset=True)
+        labels = self._read_labels(y)
+        roles = side_roles(
+            column_names(X) or position_names(X.shape[1]), self.user, self.quality, self.access
+        )
+        trials = as_trials(X, labels, groups=groups, sample_weight=sample_weight, kinds=kinds, roles=roles)
+        options = self.get_params(deep=False)
+        for name in ("positive", "user", "quality", "access"):
+            del options[name]
+        if not isinstance(self.random_state, Integral):
+            options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
+        model, details = fit_model(trials, Job.stated(trials, **options))
+        self.model_ = replace(model, labelling=Labelling(positive=labels.positive))
+        self.details_ = dict(details)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The label of each trial."""
+        accepted = self._run(X, "decision") > 0
+        labels: NDArray[Any] = self.classes_.take(accepted == self._accepts_last)
+        return labels
+
+    def decision_function(self, X: Any) -> Floats:
+        """The fused score minus the threshold, signed toward `classes_[1]`."""
+        margin = self._run(X, "score") - self.model_.threshold
+        margin[margin == 0] = np.finfo(np.float64).tiny  # a tie accepts, but scikit-learn tests for > 0
+        return margin if self._accepts_last else -margin
+
+    def _run(self, X: Any, output: Literal["score", "decision"]) -> Floats:
+        check_is_fitted(self, "model_")
+        return self.model_.run(self._inputs(X), (output,), self.n_jobs)[:, 0]
+
+    def _inputs(self, X: Any) -> Inputs:
+        model = self.model_
+        if column_names(X) is None:
+            X = self._checked(X, reset=False)
+            if model.roles.names and hasattr(self, "feature_names_in_"):
+                X = dict(zip(self.feature_names_in_, np.asarray(X).T, strict=True))
+        return as_inputs(X, model.detectors, model.roles)
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """scikit-learn's checks of shape. Frames are left whole, as they may hold ids and categories."""
+        if isinstance(X, dict):
+            return X
+        if not hasattr(X, "columns"):
+            has_side = any(role is not None for role in (self.user, self.quality, self.access))
+            try:
+                X = check_array(X, dtype=None if has_side else "numeric", ensure_all_finite=False)
+            except ValueError as error:
+                raise InputError(str(error)) from error
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _read_labels(self, y: Any) -> Labels:
+        if y is None:
+            raise InputError("FusionClassifier requires y to be passed, but the target y is None")
+        values = column_or_1d(y, warn=True)
+        column = as_codes(values, "the labels")
+        if len(column.levels) > 2:
+            continuous = values.dtype.kind == "f" and np.any(values % 1 > 0)
+            raise InputError(
+                f"Only binary classification is supported, but the labels are {'continuous: ' * bool(continuous)}"
+                f"{listed(column.levels)}. For several kinds of negative, pass yes/no labels and `kinds`."
+            )
+        positive = self.positive
+        if positive is None and not is_known(column.levels) and not self._positive_matters():
+            positive = values[column.codes >= 0].max() if values.dtype.kind in "iuf" else column.levels[-1]
+        labels = read_labels(column, positive)
+        if labels.kinds is not None:
+            raise InputError(f"no positive trials: both {listed(column.levels)} are labels of negatives")
+        pair = values[[labels.is_positive.argmin(), labels.is_positive.argmax()]]
+        self._accepts_last = bool(pair[0] < pair[1])
+        self.classes_ = np.sort(pair)
+        return labels
+
+    def _positive_matters(self) -> bool:
+        stated = (self.require, self.prior, self.lower, self.threshold)
+        return (
+            any(x is not None for x in stated) or self.cost_fp != self.cost_fn or self.on_missing != "reject"
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,1 @@
+"""Maps that put detectors on a common scale."""

@@ -1,0 +1,110 @@
+"""Every method by name. A new method is one class and one line here."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, get_type_hints
+
+from scorefuse.base.errors import InputError
+from scorefuse.base.lazy import resolve
+from scorefuse.base.words import choices
+
+if TYPE_CHECKING:
+    from scorefuse.methods.method import Method
+
+PLACES = {
+    "auto": "selection.auto:Auto",
+    "best-single": "methods.score.best_single:BestSingle",
+    # Decision level
+    "rule": "methods.decision.rule:Rule",
+    "and": "methods.decision.voting:And",
+    "or": "methods.decision.voting:Or",
+    "majority": "methods.decision.voting:Majority",
+    "k-of-n": "methods.decision.voting:KOfN",
+    "chair-varshney": "methods.decision.chair_varshney:ChairVarshney",
+    "kam": "methods.decision.kam:Kam",
+    "bks": "methods.decision.bks:Bks",
+    "ibc": "methods.decision.ibc:Ibc",
+    "min-max": "methods.decision.min_max:MinMax",
+    # Score level
+    "min": "methods.score.fixed:Min",
+    "max": "methods.score.fixed:Max",
+    "median": "methods.score.fixed:Median",
+    "mean": "methods.score.fixed:Mean",
+    "sum": "methods.score.fixed:Sum",
+    "product": "methods.score.fixed:Product",
+    "weighted-sum": "methods.score.weighted:WeightedSum",
+    "weighted-product": "methods.score.weighted:WeightedProduct",
+    "conciliation": "methods.score.conciliation:Conciliation",
+    "templates": "methods.score.templates:Templates",
+    "gmm": "methods.score.mixtures:Gmm",
+    "naive-bayes": "methods.score.mixtures:NaiveBayes",
+    "qda": "methods.score.gaussian:Qda",
+    "lda": "methods.score.gaussian:Lda",
+    "fisher": "methods.score.gaussian:Fisher",
+    "svm": "methods.score.svm:Svm",
+    "logistic": "methods.score.logistic:Logistic",
+    "polynomial": "methods.score.polynomial:Polynomial",
+    "mlp": "methods.score.mlp:Mlp",
+    "boosting": "methods.score.boosting:Boosting",
+    # Serial
+    "cascade": "methods.adaptive.cascade:Cascade",
+}
+
+
+def names() -> list[str]:
+    """Every name that `method` takes."""
+    return list(PLACES)
+
+
+def name_of(method: "Method") -> str:
+    """The method's registered name, or its class's name."""
+    place = f"{type(method).__module__.removeprefix('scorefuse.')}:{type(method).__name__}"
+    return next((name for name in PLACES if PLACES[name] == place), type(method).__name__)
+
+
+def method_class(name: str) -> "type[Method]":
+    if not isinstance(name, str) or name not in PLACES:
+        raise InputError(f"unknown method {name!r}: {choices(str(name), PLACES)}")
+    found: type[Method] = resolve("scorefuse", PLACES[name])
+    return found
+
+
+def create(method: "str | Method", options: Mapping[str, Any] | None = None) -> "Method":
+    """The method of this name. Options may be text as typed: '0.5', 'true', 'none', 'a,b' or 'a:1,b:2'."""
+    from scorefuse.methods.method import Method
+
+    if isinstance(method, Method):
+        return method
+    chosen = method_class(method)
+    types = get_type_hints(chosen)
+    known = [each.name for each in fields(chosen)]
+    values = {}
+    for option, value in (options or {}).items():
+        name = option.replace("-", "_")
+        if name not in known:
+            advice = choices(name, known) if known else "it has none"
+            raise InputError(f"{method} has no option {option!r}: {advice}")
+        values[name] = _converted(value, types[name], f"option {option} of {method}")
+    return chosen(**values)
+
+
+def _converted(value: Any, annotation: Any, what: str) -> Any:
+    from pydantic import TypeAdapter, ValidationError
+
+    readings = [value]
+    if isinstance(value, str):
+        items = [item.strip() for item in value.split(",")]
+        readings = [None] if value.lower() == "none" else []
+        readings += [value, items]
+        if all(":" in item for item in items):
+            readings.append(dict(item.rsplit(":", 1) for item in items))
+    adapter, causes = TypeAdapter(annotation), {}
+    for reading in readings:
+        try:
+            return adapter.validate_python(reading)
+        except ValidationError as error:
+            if reading is value:
+                causes = dict.fromkeys(
+                    each["msg"].removeprefix("Input should be ") for each in error.errors()
+                )
+    raise InputError(f"the {what} cannot be {value!r}: it should be {', or '.join(causes)}")

@@ -1,0 +1,1 @@
+"""Methods that fuse the scores themselves."""

@@ -1,0 +1,55 @@
+"""No fusion: the one detector that does best alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scorefuse.base.errors import InputError, RequirementError
+from scorefuse.base.threads import thread_map
+from scorefuse.base.words import choices
+from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.metrics.rates import count_rates
+from scorefuse.model.forms.columns import Clip, Fill, Select
+from scorefuse.model.graph import LARGEST
+from scorefuse.operating.threshold import cheapest_threshold, threshold_meeting
+from scorefuse.trials.table import Trials
+
+
+@dataclass(frozen=True)
+class BestSingle(Method):
+    """One detector and a threshold: the baseline that fusion has to beat.
+
+    Parameters
+    ----------
+    detector
+        Use this one, instead of the one with the lowest training cost.
+    """
+
+    detector: str | None = None
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        if self.detector is None:
+            columns = range(len(trials.detectors))
+            losses = thread_map(lambda column: _loss(trials, column, task), columns, task.threads)
+            best = losses.index(min(losses))
+        elif self.detector in trials.detectors:
+            best = trials.detectors.index(self.detector)
+        else:
+            raise InputError(f"no detector {self.detector!r}: {choices(self.detector, trials.detectors)}")
+        gap = Fill(values=(LARGEST if task.on_missing == "accept" else -LARGEST,))
+        return Fit((Select(columns=(best,)), Clip(low=(-LARGEST,), high=(LARGEST,)), gap))
+
+
+def _loss(trials: Trials, column: int, task: Task) -> tuple[bool, float]:
+    """Whether the detector fails the requirement, and its cost at its own best threshold."""
+    scores = np.clip(trials.scores[:, column], -LARGEST, LARGEST)
+    scores[np.isnan(scores)] = np.inf if task.on_missing == "accept" else -np.inf
+    fails = False
+    if task.requirement is not None:
+        try:
+            threshold = threshold_meeting(scores, trials, task.requirement, task.costs)
+        except RequirementError:
+            fails = True
+    if task.requirement is None or fails:
+        threshold = cheapest_threshold(scores, task.costs.gains(trials))
+    return fails, task.costs.of_rates(count_rates(trials, scores >= threshold))

@@ -1,0 +1,1 @@
+"""Fitted forms, the frozen model made of them, and its file."""

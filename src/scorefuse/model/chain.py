@@ -1,0 +1,36 @@
+"""Runs a chain of forms on trials, as methods do while they fit."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from scorefuse.base.arrays import Floats
+from scorefuse.model.engines import Runner
+from scorefuse.model.forms.base import AcrossSamples, Chain, apply_chain
+from scorefuse.trials.arrays import position_names
+from scorefuse.trials.table import Codes, Inputs
+
+AnyInputs = TypeVar("AnyInputs", bound=Inputs)
+
+
+def transform(forms: Chain, inputs: Inputs, threads: int = 1) -> Floats:
+    """The chain's output, trials x columns, on oriented inputs."""
+    front, back = split_at_pool(forms)
+    inputs = pooled(front, inputs, threads)
+    return Runner(partial(apply_chain, back), len(inputs.detectors)).run(inputs, threads)
+
+
+def split_at_pool(forms: Chain) -> tuple[Chain, Chain]:
+    """The forms up to and including the one that pools samples, if any, and the rest."""
+    end = next((at + 1 for at, form in enumerate(forms) if isinstance(form, AcrossSamples)), 0)
+    return forms[:end], forms[end:]
+
+
+def pooled(front: Chain, inputs: AnyInputs, threads: int = 1) -> AnyInputs:
+    """Run the front of a chain, which leaves each row with its access's columns."""
+    if not front:
+        return inputs
+    pool, access = front[-1], inputs.side[inputs.roles.access or ""]
+    assert isinstance(pool, AcrossSamples) and isinstance(access, Codes)
+    columns = pool.pool(transform(front[:-1], inputs, threads), access)
+    return replace(inputs, scores=columns, detectors=position_names(columns.shape[1]))

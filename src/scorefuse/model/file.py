@@ -1,0 +1,101 @@
+"""The model's file: strict, versioned JSON that holds numbers and names, and never code."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from scorefuse.base.errors import InputError
+from scorefuse.base.files import PathLike, write_text
+from scorefuse.model.forms.base import Chain
+from scorefuse.model.forms.columns import Branches
+from scorefuse.model.model import Model
+from scorefuse.trials.arrays import MAX_DETECTORS
+
+FORMAT = "scorefuse-model"
+VERSION = 1
+MAX_BYTES = 256 << 20
+MAX_NESTING = 16
+
+
+class _Header(BaseModel):
+    model_config = ConfigDict(strict=True, defer_build=True)
+    format: Literal["scorefuse-model"]
+    version: int
+
+
+class _File(_Header):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    version: Literal[1]
+    model: Model
+
+
+def save(model: Model, path: PathLike) -> None:
+    content = _File.model_construct(format=FORMAT, version=VERSION, model=model).model_dump(mode="json")
+    write_text(path, _layout(content) + "\n")
+
+
+def _layout(value: Any, indent: str = "") -> str:
+    """JSON with one field to a line, and each list of numbers on a line of its own."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{json.dumps(name)}: {_layout(item, inner)}" for name, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+        return "[\n" + ",\n".join(inner + _layout(item, inner) for item in value) + f"\n{indent}]"
+    return json.dumps(value, allow_nan=False)
+
+
+def load(path: PathLike) -> Model:
+    """Read a model that `Model.save` or `scorefuse fit` wrote.
+
+    Raises
+    ------
+    InputError
+        If the file is absent, damaged, or from a newer scorefuse.
+    """
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES >> 20} MB")
+        version = _Header.model_validate_json(text).version
+        if version <= VERSION:
+            return _checked(_File.model_validate_json(text).model)
+    except OSError as error:
+        raise InputError(f"cannot read the model {path}: {error.strerror}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))[:200]
+        cause = f"{place}: {first['msg']}" if place else first["msg"]
+        raise InputError(f"{path} is damaged, or is not a scorefuse model: {cause}") from error
+    except (ValueError, LookupError, ArithmeticError, RecursionError) as error:
+        raise InputError(f"{path} is damaged, or is not a scorefuse model: {error}") from error
+    raise InputError(
+        f"{path} has model format version {version}, but this scorefuse reads up to {VERSION}: upgrade it"
+    )
+
+
+def _nesting(forms: Chain) -> int:
+    branches = [chain for form in forms if isinstance(form, Branches) for chain in form.chains]
+    return 1 + max(map(_nesting, branches), default=0)
+
+
+def _checked(model: Model) -> Model:
+    """Refuse a model whose parts do not fit together now, rather than when it is first used."""
+    if not 0 < len(set(model.detectors)) == len(model.detectors) <= MAX_DETECTORS:
+        raise ValueError(f"it must name 1 to {MAX_DETECTORS:,} different detectors")
+    if not set(model.lower) <= set(model.detectors):
+        raise ValueError("`lower` names a column that is not a detector")
+    if _nesting(model.forms + model.calibration) > MAX_NESTING:
+        raise ValueError(f"its forms nest more than {MAX_NESTING} deep")
+    trial = dict.fromkeys((*model.detectors, *model.roles.names), 0.0)
+    try:
+        with np.errstate(all="ignore"):
+            model.run(trial, ("score", "llr", "decision"))
+        str(model)
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"its forms do not fit its {len(model.detectors)} detectors ({error})") from error
+    return model

@@ -1,0 +1,96 @@
+"""What every form is: checked numbers, and scoring written once."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
+
+from pydantic import AllowInfNan, BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, Strict
+
+from scorefuse.base.arrays import Floats
+from scorefuse.base.errors import InputError
+from scorefuse.model.graph import Value
+from scorefuse.trials.table import Codes
+
+Number: TypeAlias = Annotated[float, Strict(), AllowInfNan(False)]
+Index: TypeAlias = Annotated[int, Strict(), Field(ge=0)]
+Vector: TypeAlias = tuple[Number, ...]
+Matrix: TypeAlias = tuple[Vector, ...]
+
+_KINDS: dict[str, type["Form"]] = {}
+
+
+class Term(NamedTuple):
+    """A column in words."""
+
+    text: str
+    negated: bool = False  # the column is minus `text`, as for a detector on which lower means positive
+    condition: bool = False  # the column is 1 where `text` holds, else 0
+
+
+class Form(BaseModel, ABC):
+    """One step of a model, from columns to columns.
+
+    `kind` and the field names are the file format. Give fields as lists (`array.tolist()`); they are stored
+    as tuples. `apply` raises ValueError or IndexError if they do not fit the columns.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "kind" in vars(cls):
+            _KINDS[cls.kind] = cls
+
+    @abstractmethod
+    def apply(self, columns: Sequence[Value]) -> list[Value]:
+        """Score one trial, by the operations and rules of `scorefuse.model.graph`."""
+
+    def describe(self, columns: Sequence[Term]) -> list[Term] | None:
+        """The output columns in words, or None if no short formula would do."""
+        return None
+
+
+class AcrossSamples(Form):
+    """A form that pools the samples of each access. A chain holds at most one, and not in a branch."""
+
+    @abstractmethod
+    def pool(self, columns: Floats, access: Codes) -> Floats:
+        """Give each row its access's pooled columns."""
+
+    def apply(self, columns: Sequence[Value]) -> list[Value]:
+        raise InputError("this model pools several samples per access, so it cannot decide a row on its own")
+
+
+@cache
+def known_forms() -> dict[str, type[Form]]:
+    """Every form by its kind. A file can name only these, never an import path."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")
+    return _KINDS
+
+
+def _read(value: Any) -> Form:
+    if isinstance(value, Form):
+        return value
+    kind = value.get("form") if isinstance(value, dict) else None
+    if not isinstance(kind, str) or kind not in known_forms():
+        raise ValueError(f"unknown form {str(kind)[:40]!r}")
+    return _KINDS[kind].model_validate({name: field for name, field in value.items() if name != "form"})
+
+
+def _write(form: Form) -> dict[str, Any]:
+    return {"form": form.kind, **form.model_dump(mode="json")}
+
+
+Chain: TypeAlias = tuple[Annotated[Form, PlainValidator(_read), PlainSerializer(_write)], ...]
+
+
+def apply_chain(forms: Chain, columns: Sequence[Value]) -> list[Value]:
+    for form in forms:
+        columns = form.apply(columns)
+    return list(columns)

@@ -1,0 +1,37 @@
+"""A model's decision as a sentence in the user's own units."""
+
+from typing import TYPE_CHECKING
+
+from scorefuse.model.forms.base import Term
+from scorefuse.operating.threshold import ALWAYS, NEVER
+
+if TYPE_CHECKING:
+    from scorefuse.model.model import Model
+
+_NAMES_SHOWN = 6
+
+
+def decision_in_words(model: "Model") -> str:
+    if model.threshold >= NEVER:
+        return "reject every trial"
+    if model.threshold <= ALWAYS:
+        return "accept every trial"
+    terms: list[Term] | None = [Term(name, name in model.lower) for name in model.detectors]
+    for form in model.forms:
+        terms = terms and form.describe(terms)
+    if not terms:
+        few = len(model.detectors) <= _NAMES_SHOWN
+        names = ", ".join(model.detectors) if few else f"{len(model.detectors)} detectors"
+        terms = [Term(f"the {model.method} score of {names}")]
+    [term] = terms
+    if term.condition:
+        return {"true": "accept every trial", "false": "reject every trial"}.get(
+            term.text, f"accept when {term.text}"
+        )
+    return f"accept when {comparison(term, model.threshold)}"
+
+
+def comparison(term: Term, threshold: float) -> str:
+    """`term >= threshold` with every digit that counts, turned round for a negated term."""
+    side, value = ("<=", -threshold) if term.negated else (">=", threshold)
+    return f"{term.text} {side} {repr(value + 0.0).removesuffix('.0')}"

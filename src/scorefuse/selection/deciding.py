@@ -1,0 +1,89 @@
+"""Turns a fused score into a calibrated ratio and a decision.
+
+The trials here have one column, the fused score, which is infinite where no detector gave a usable score.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.methods.method import Fit, Task
+from scorefuse.methods.normalize.bounds import fit_bounds
+from scorefuse.methods.score.logistic import fit_logistic
+from scorefuse.model.chain import transform
+from scorefuse.model.forms import Chain
+from scorefuse.model.forms.columns import Clip
+from scorefuse.model.forms.linear import Linear
+from scorefuse.operating.threshold import cheapest_threshold, inside_gap
+from scorefuse.trials.splits import thinned
+from scorefuse.trials.table import Trials
+
+_SAMPLE = 20_000
+_ROUNDING = 1e-9
+_TRUSTED_ERRORS = 100  # with this many errors to count, labels and the calibration weigh the same
+
+
+def fit_calibration(fit: Fit, fused: Trials) -> Chain:
+    """Forms from the fused score to a log-likelihood ratio no larger than the trials can support."""
+    support = Clip(low=(-math.log1p(fused.positives),), high=(math.log1p(fused.negatives),))
+    if fit.calibrated:
+        return (support,)
+    sample = thinned(fused, _SAMPLE)
+    sample = sample.take(np.isfinite(sample.scores[:, 0]))
+    if not (sample.positives and sample.negatives):
+        return (Clip(low=(0.0,), high=(0.0,)),)
+    scores = sample.scores[:, 0]
+    low, high = float(scores.min()), float(scores.max())
+    if np.all((scores == low) | (scores == high)):
+        return (Clip(low=(low,), high=(high,)), _two_valued(sample, low, high), support)
+    bounds = fit_bounds(sample)
+    return (bounds, fit_logistic(transform((bounds,), sample), sample), support)
+
+
+def _two_valued(fused: Trials, low: float, high: float) -> Linear:
+    """The line through the likelihood ratios of a yes and a no, each rate smoothed by half a trial."""
+    if low == high:
+        return Linear(weights=(0.0,))
+    yes = fused.counts * (fused.scores[:, 0] == high)
+    tpr = (yes[fused.labels].sum() + 0.5) / (fused.positives + 1)
+    fpr = (yes[~fused.labels].sum() + 0.5) / (fused.negatives + 1)
+    on_yes, on_no = math.log(tpr / fpr), math.log((1 - tpr) / (1 - fpr))
+    slope = (on_yes - on_no) / (high - low)
+    return Linear(weights=(slope,), bias=on_no - slope * low)
+
+
+def cost_threshold(fit: Fit, calibration: Chain, fused: Trials, task: Task) -> float:
+    """The threshold with the lowest expected cost on new trials."""
+    scores = fused.scores[:, 0]
+    if fit.calibrated:
+        return clear_of(scores, task.costs.bayes_threshold)
+    gains = task.costs.gains(fused)
+    counted = cheapest_threshold(scores, gains)
+    wrong = fused.counts * ((scores >= counted) != fused.labels)
+    errors = min(wrong[fused.labels].sum(), wrong[~fused.labels].sum())
+    # A threshold tuned on a few errors is noisy, and one from a calibration is biased: blend the two.
+    trust = 0.5 + 0.5 * errors / (errors + _TRUSTED_ERRORS)
+    expected = _expected_gains(transform(calibration, fused, task.threads)[:, 0], fused, task)
+    return cheapest_threshold(scores, trust * gains + (1 - trust) * expected)
+
+
+def _expected_gains(llr: Floats, fused: Trials, task: Task) -> Floats:
+    chance = 0.5 + 0.5 * np.tanh((llr + math.log(fused.positives / fused.negatives)) / 2)
+    as_positive = task.costs.fnr_weight / fused.positives
+    as_negative = task.costs.fpr_weight / fused.negatives
+    return fused.counts * (chance * as_positive - (1 - chance) * as_negative)
+
+
+def clear_of(scores: Floats, threshold: float) -> float:
+    """`threshold`, or one in the gap below if rounding could flip a score that lies on it."""
+    margin = _ROUNDING * max(1.0, abs(threshold))
+    if not np.any(np.abs(scores - threshold) <= margin):
+        return threshold
+    below = scores[scores < threshold - margin].max(initial=threshold - 1)
+    return inside_gap(max(below, threshold - 1e3 * margin), threshold - margin)
+
+
+def as_fused(trials: Trials, scores: Floats) -> Trials:
+    return replace(trials, scores=scores[:, None], detectors=("fused",))

@@ -1,0 +1,158 @@
+"""The way from trials to a frozen model: orient, fuse, calibrate, set the threshold, certify it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.base.errors import InputError, RequirementError
+from scorefuse.base.threads import thread_map
+from scorefuse.methods.adaptive.defaults import adapted
+from scorefuse.methods.method import Fit
+from scorefuse.methods.registry import name_of
+from scorefuse.metrics.evaluation import evaluate
+from scorefuse.model.model import Model
+from scorefuse.operating.guarantee import certify_threshold
+from scorefuse.operating.plan import aim
+from scorefuse.operating.threshold import inside_gap, threshold_meeting
+from scorefuse.selection.deciding import as_fused, cost_threshold, fit_calibration
+from scorefuse.selection.directions import learn_lower
+from scorefuse.selection.job import Job
+from scorefuse.selection.reserve import reserve
+from scorefuse.trials.accesses import counted, weighted_rows
+from scorefuse.trials.splits import Fold, folds
+from scorefuse.trials.table import Trials
+
+_CALIBRATION_FOLDS = 4
+_SMALL = 2000
+
+
+class Fitted(NamedTuple):
+    model: Model
+    details: Mapping[str, Any]  # the method's by-products
+
+
+def fit_model(trials: Trials, job: Job) -> Fitted:
+    """Fit `job.method`, and certify it on trials kept from fitting if the job asks for that."""
+    trials = _canonical(counted(trials))
+    if np.isnan(trials.scores[0]).all() and np.isnan(trials.scores).all():
+        raise InputError("every score is missing")
+    if job.task.requirement is None or job.confidence is None:
+        job = _directed(job, trials)
+        fit = _fuse(trials, job)
+        return Fitted(freeze(fit, trials, job), fit.details)
+
+    requirement, confidence = job.task.requirement, job.confidence
+    split = reserve(trials, requirement, confidence, job.task.seed)
+    train, kept = split.train, split.test
+    job = _directed(job, train)
+    target = aim(requirement, confidence, weighted_rows(kept))
+    fit = _fuse(train, replace(job, task=replace(job.task, requirement=target)))
+    fused = _fused(fit, kept, job)
+    try:
+        threshold, certificate = certify_threshold(
+            fused.scores[:, 0], fused, requirement, confidence, job.task.costs
+        )
+    except RequirementError as error:
+        share = (kept.positives + kept.negatives) / (trials.positives + trials.negatives)
+        raise RequirementError(f"{error} (Counts are of the {share:.0%} kept from fitting.)") from None
+    model = _with_threshold(fit, threshold, kept if fit.overfits else trials, job)
+    return Fitted(replace(model, certificate=certificate), fit.details)
+
+
+def freeze(fit: Fit, trials: Trials, job: Job) -> Model:
+    """Give a fit on `trials` its calibration and threshold. The job must name the directions."""
+    fused = _out_of_fold(fit, trials, job) if fit.overfits else _fused(fit, trials, job)
+    scores, task = fused.scores[:, 0], job.task
+    remixed = task.costs.remixed(fused)
+    calibration = fit_calibration(fit, remixed)
+    if job.threshold == "eer":
+        threshold = _equal_error_threshold(fused)
+    elif job.threshold is not None:
+        threshold = float(job.threshold)
+    elif task.requirement is not None:
+        threshold = threshold_meeting(scores, fused, task.requirement, task.costs)
+    elif fit.threshold is not None:
+        threshold = fit.threshold
+    else:
+        threshold = cost_threshold(fit, calibration, remixed, task)
+    if fit.harden is not None:
+        return _with_threshold(fit, threshold, trials, job)
+    return replace(_draft(fit, trials, job), threshold=threshold, calibration=calibration)
+
+
+def _with_threshold(fit: Fit, threshold: float, trials: Trials, job: Job) -> Model:
+    if fit.harden is not None:
+        fit = fit.harden(threshold)
+        assert fit.threshold is not None
+        threshold = fit.threshold
+    calibration = fit_calibration(fit, job.task.costs.remixed(_fused(fit, trials, job)))
+    return replace(_draft(fit, trials, job), threshold=threshold, calibration=calibration)
+
+
+def _canonical(trials: Trials) -> Trials:
+    """Spell out a small table's repeats and sort it, so that its splits depend on its content alone."""
+    if trials.roles.names or trials.positives + trials.negatives > _SMALL or len(trials) > _SMALL:
+        return trials
+    if trials.weights is not None and not np.any(trials.weights % 1):
+        trials = replace(trials.take(np.arange(len(trials)).repeat(trials.weights.astype(int))), weights=None)
+    return trials.take(np.lexsort((trials.labels, *trials.scores.T)))
+
+
+def _directed(job: Job, trials: Trials) -> Job:
+    return job if job.lower is not None else replace(job, lower=learn_lower(trials))
+
+
+def _fuse(trials: Trials, job: Job) -> Fit:
+    oriented = job.task.costs.remixed(trials).oriented(job.lower or ())
+    return adapted(job.method, trials.roles).fit(oriented, job.task)
+
+
+def _draft(fit: Fit, trials: Trials, job: Job) -> Model:
+    """The model before it has a threshold and a calibration."""
+    return Model(
+        method=name_of(job.method),
+        detectors=trials.detectors,
+        lower=job.lower or (),
+        roles=trials.roles,
+        forms=fit.forms,
+        threshold=0.0,
+        on_missing=job.task.on_missing,
+        costs=job.task.costs,
+        requirement=job.task.requirement,
+        notes=fit.notes,
+    )
+
+
+def _scores(fit: Fit, trials: Trials, job: Job) -> Floats:
+    """Fused scores, with the trials that have no usable score beyond every threshold."""
+    scores, usable = _draft(fit, trials, job).run(trials, ("score", "usable"), job.task.threads).T
+    return np.where(usable, scores, np.inf if job.task.on_missing == "accept" else -np.inf)
+
+
+def _fused(fit: Fit, trials: Trials, job: Job) -> Trials:
+    return weighted_rows(as_fused(trials, _scores(fit, trials, job)))
+
+
+def _out_of_fold(fit: Fit, trials: Trials, job: Job) -> Trials:
+    """Fused scores from refits that did not see the trial, or the fit's own if there are too few to split."""
+    parts = folds(trials, _CALIBRATION_FOLDS, job.task.seed)
+    if not parts.splits:
+        return _fused(fit, trials, job)
+    alone = replace(job, task=replace(job.task, threads=1))
+
+    def held_out(fold: Fold) -> Floats:
+        return _scores(_fuse(fold.train, alone), fold.test, alone)
+
+    scores = np.concatenate(thread_map(held_out, parts.splits, job.task.threads))
+    return weighted_rows(as_fused(parts.tested, scores))
+
+
+def _equal_error_threshold(fused: Trials) -> float:
+    scored = fused.take(np.isfinite(fused.scores[:, 0]))
+    scores = scored.scores[:, 0]
+    threshold = evaluate(scored.labels, scores, sample_weight=scored.weights).eer_threshold
+    accepted = scores >= threshold
+    return inside_gap(scores[~accepted].max(initial=-np.inf), scores[accepted].min(initial=np.inf))

@@ -1,0 +1,102 @@
+"""What the user asked for, checked once."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal, TypeAlias
+
+from scorefuse.base.errors import InputError
+from scorefuse.base.threads import thread_count
+from scorefuse.base.words import choices
+from scorefuse.methods.method import Method, Task
+from scorefuse.methods.registry import create
+from scorefuse.operating.costs import Costs
+from scorefuse.operating.requirement import Requirement
+from scorefuse.trials.arrays import check_both_classes
+from scorefuse.trials.table import SideRoles, Trials
+
+Threshold: TypeAlias = float | Literal["eer"] | None
+Names: TypeAlias = str | int | Iterable[str | int]
+
+
+@dataclass(frozen=True)
+class Job:
+    method: Method
+    task: Task
+    confidence: float | None = 0.95
+    lower: tuple[str, ...] | None = None  # None: learn each direction from the training trials
+    threshold: Threshold = None  # None: choose it for the costs or the requirement
+
+    @property
+    def certifies(self) -> bool:
+        return self.task.requirement is not None and self.confidence is not None
+
+    @classmethod
+    def stated(
+        cls,
+        trials: Trials,
+        *,
+        method: str | Method = "auto",
+        require: str | None = None,
+        confidence: float | None = 0.95,
+        cost_fp: float = 1.0,
+        cost_fn: float = 1.0,
+        prior: float | Literal["data"] | None = None,
+        lower: Names | None = None,
+        on_missing: Literal["reject", "accept"] = "reject",
+        threshold: Threshold = None,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> "Job":
+        """Check options as `FusionClassifier` documents them, against the trials that they are for."""
+        check_both_classes(trials)
+        if confidence is not None and not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
+            raise InputError(f"confidence must be from 0.5 to below 1, or none, not {confidence!r}")
+        if on_missing not in ("reject", "accept"):
+            raise InputError(f"on_missing must be 'reject' or 'accept', not {on_missing!r}")
+        if threshold not in (None, "eer") and not (isinstance(threshold, Real) and math.isfinite(threshold)):
+            raise InputError(f"threshold must be a finite number or 'eer', not {threshold!r}")
+        if threshold is not None and require is not None:
+            raise InputError("give a threshold or a requirement, not both: a requirement sets the threshold")
+        if random_state < 0:
+            raise InputError(f"the seed cannot be negative, as {random_state} is")
+        task = Task(
+            costs=Costs.stated(trials, cost_fp, cost_fn, prior),
+            requirement=None if require is None else Requirement.parse(require),
+            on_missing=on_missing,
+            seed=random_state,
+            threads=thread_count(n_jobs),
+        )
+        return cls(create(method), task, confidence, _lower(lower, trials.detectors), threshold)
+
+
+def _lower(names: Names | None, detectors: tuple[str, ...]) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    chosen = _all_named(names, detectors)
+    return tuple(name for name in detectors if name in chosen)
+
+
+def side_roles(
+    names: tuple[str, ...], user: str | int | None, quality: Names | None, access: str | int | None
+) -> SideRoles:
+    """Find the side columns, given by name or position, among a table's `names`."""
+    return SideRoles(
+        user=None if user is None else _named(user, names),
+        quality=() if quality is None else _all_named(quality, names),
+        access=None if access is None else _named(access, names),
+    )
+
+
+def _all_named(columns: Names, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(_named(each, names) for each in ([columns] if isinstance(columns, str | int) else columns))
+
+
+def _named(column: str | int, names: tuple[str, ...]) -> str:
+    """The name of a column that is given by name or by position."""
+    if str(column) in names:
+        return str(column)
+    if not isinstance(column, str) and -len(names) <= column < len(names):
+        return names[column]
+    raise InputError(f"there is no column {column!r}: {choices(str(column), names)}")

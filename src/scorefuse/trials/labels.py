@@ -1,0 +1,91 @@
+"""Decides which trials are positive. The positive class is never guessed from sort order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scorefuse.base.arrays import Bools
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import listed
+from scorefuse.trials.columns import as_codes, as_text
+from scorefuse.trials.table import Codes
+
+_POSITIVE = frozenset(
+    ["1", "true", "t", "yes", "y", "positive", "pos", "target", "tar", "tgt", "genuine", "client", "bonafide", "match", "mated", "same", "accept"]
+)
+_NEGATIVE = frozenset(
+    ["0", "-1", "false", "f", "no", "n", "negative", "neg", "nontarget", "non", "impostor", "imposter", "imp", "spoof", "attack", "nonmatch", "nomatch", "mismatch", "nonmated", "different", "reject"]
+)
+MAX_CLASSES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    is_positive: Bools
+    positive: str  # the positive label as the data spells it
+    kinds: Codes | None = None  # set when the negatives carry several labels
+
+
+def plain(label: object) -> str:
+    """One spelling for labels that people take as the same: 'Non-Target ' and 'nontarget', 1.0 and 1."""
+    text = as_text(label).strip().casefold()
+    try:
+        return as_text(float(text))
+    except ValueError:
+        return "".join(c for c in text if c not in " _-")
+
+
+def _row(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def read_labels(values: Any, positive: object = None, place: Callable[[int], str] = _row) -> Labels:
+    """Read a column of labels, which may hold one class only. `place` names a row in messages."""
+    if positive is None and isinstance(values, np.ndarray) and values.dtype == bool and values.ndim == 1:
+        return Labels(values, "True")
+    column = values if isinstance(values, Codes) else as_codes(values, "the labels")
+    spelled = [plain(level) for level in column.levels]
+    empty = np.array([text in ("", "nan") for text in spelled] + [True])
+    if empty[:-1].any() or column.codes.min(initial=0) < 0:
+        rows = np.flatnonzero(empty[column.codes])
+        if len(rows):
+            raise InputError(f"{place(int(rows[0]))}: the label is empty ({len(rows):,} such in all)")
+    if len(set(spelled)) > MAX_CLASSES:
+        raise InputError(f"the labels take {len(set(spelled)):,} values: they are continuous, not classes")
+
+    chosen = _known_positives(spelled, column) if positive is None else _named(spelled, column, positive)
+    is_positive = np.array([text in chosen for text in spelled], dtype=bool)[column.codes]
+    name = next((level.strip() for level in column.levels if plain(level) in chosen), None)
+    others = sorted(set(spelled) - chosen)
+    kinds = None
+    if len(others) > 1:
+        table = np.array([others.index(text) if text in others else -1 for text in spelled], dtype=np.int64)
+        kinds = Codes(table[column.codes], tuple(others))
+    return Labels(is_positive, name or as_text(1 if positive is None else positive), kinds)
+
+
+def is_known(labels: Any) -> bool:
+    """Whether these distinct labels say by themselves which is positive."""
+    spelled = {plain(label) for label in labels}
+    # With 1, 0 and -1 together, one of them may well mean "unknown".
+    return spelled <= _POSITIVE | _NEGATIVE and not {"0", "-1"} <= spelled
+
+
+def _known_positives(spelled: list[str], column: Codes) -> frozenset[str]:
+    if not is_known(spelled):
+        raise InputError(
+            f"cannot tell which of the labels {listed(column.levels)} is the class to accept: "
+            "name it with positive= (--positive)"
+        )
+    return _POSITIVE
+
+
+def _named(spelled: list[str], column: Codes, positive: object) -> frozenset[str]:
+    wanted = plain(positive)
+    if wanted in spelled or (len(set(spelled)) < 2 and wanted not in _POSITIVE):
+        return frozenset([wanted])
+    if wanted in _POSITIVE and is_known(spelled):  # fitted on 1/0, now given true/false
+        return _POSITIVE
+    raise InputError(f"the positive label {as_text(positive)!r} is not among {listed(column.levels)}")
