@@ -1,0 +1,106 @@
+"""From a solution to a fit: thresholds in the middle of their gaps, and the forms that hold them."""
+
+import sys
+from decimal import Decimal
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.methods.decision.search.problem import Problem, Solution
+from scorefuse.methods.decision.search.shorten import essential
+from scorefuse.methods.decision.search.tables import is_monotone
+from scorefuse.methods.method import Fit, Task
+from scorefuse.model.forms.rule import MAX_MARGIN, BooleanRule, RuleMargin
+from scorefuse.operating.threshold import inside_gap
+
+Placing: TypeAlias = Literal["centre", "gap", "keep"]
+SCALE_SHARE = 0.15  # a margin of 1 passes about this share of the contested rows
+
+
+def to_fit(problem: Problem, rule: Solution, placing: Placing = "centre") -> Fit:
+    """The plain rule or, under a requirement, its margin and the way back to a plain rule.
+
+    `placing` moves each threshold to a short decimal: "centre" as far as possible from the rows that it
+    decides, "gap" only between its two neighbouring scores. Neither changes a decision on these rows.
+    """
+    rule = placed(problem, essential(rule), placing)
+    by_count = len(rule.table) != 1 << len(rule.columns)
+    if problem.task.requirement is None or not rule.columns or not (by_count or is_monotone(rule.table)):
+        return plain_fit(rule, problem.task)
+    margin = margin_form(problem, rule)
+    return Fit((margin,), threshold=0.0, harden=partial(_harden, rule, margin.scales, problem.task))
+
+
+def plain_fit(rule: Solution, task: Task) -> Fit:
+    """The rule with exactly these thresholds. Its score is 1 or 0."""
+    return Fit((BooleanRule(**_fields(rule, task)),), threshold=0.5)
+
+
+def margin_form(problem: Problem, rule: Solution) -> RuleMargin:
+    """The continuous twin of a placed rule, which is 0 or more where the rule accepts."""
+    rows = problem
+    while rows.sample:
+        rows = rows.sample
+    each = zip(rule.columns, rule.thresholds, strict=True)
+    scales = [_scale(rows.ranking.values[column], threshold) for column, threshold in each]
+    return RuleMargin(**_fields(rule, problem.task), scales=scales)
+
+
+def placed(problem: Problem, rule: Solution, placing: Placing = "centre") -> Solution:
+    """The same decisions on the problem's rows, by finite thresholds that are short decimals."""
+    if placing == "keep":
+        return rule
+    thresholds = np.maximum(rule.thresholds, -sys.float_info.max)
+    places = problem.patterns(rule)
+    for position, (column, step) in enumerate(zip(rule.columns, rule.steps, strict=True)):
+        scores = problem.scores[column]
+        places -= (scores >= thresholds[position]) * step
+        matters = rule.table[:-step] != rule.table[step:]
+        decided = scores[matters.take(places)] if placing == "centre" else scores
+        low, high = _gap(decided, thresholds[position])
+        if low == -np.inf or high == np.inf:  # nothing to keep away from on one side
+            low, high = _gap(scores, thresholds[position])
+        thresholds[position] = inside_gap(low, high)
+        if (scores == thresholds[position]).any():
+            thresholds[position] = inside_gap(*_gap(scores, thresholds[position]))
+        places += (scores >= thresholds[position]) * step
+    return rule._replace(thresholds=thresholds)
+
+
+def _gap(scores: Floats, threshold: float) -> tuple[float, float]:
+    yes = scores >= threshold
+    return np.where(yes, -np.inf, scores).max(initial=-np.inf), np.where(yes, scores, np.inf).min(
+        initial=np.inf
+    )
+
+
+def _fields(rule: Solution, task: Task) -> dict[str, Any]:
+    by_count = len(rule.table) != 1 << len(rule.columns)
+    return {
+        "columns": [int(column) for column in rule.columns],
+        "thresholds": rule.thresholds.tolist(),
+        "table": None if by_count else np.where(rule.table, b"1", b"0").tobytes().decode(),
+        "at_least": int(rule.table.argmax()) if by_count else None,
+        "missing_votes_yes": task.on_missing == "accept",
+    }
+
+
+def _scale(values: Floats, threshold: float) -> float:
+    """Half the width of the scores around the threshold, to one digit so that moved thresholds stay short."""
+    finite = values[np.isfinite(values)]
+    cut, reach = int(finite.searchsorted(threshold)), max(1, int(SCALE_SHARE * len(finite)))
+    for near in (finite[max(cut - reach, 0) : cut + reach], finite):
+        if len(near) and near[-1] > near[0]:
+            return float(f"{min(max(near[-1] / 2 - near[0] / 2, 1e-300), 1e290):.0e}")
+    return 1.0
+
+
+def _harden(rule: Solution, scales: tuple[float, ...], task: Task, margin: float) -> Fit:
+    if not -MAX_MARGIN < margin <= MAX_MARGIN:
+        return plain_fit(Solution.constant(margin < 0), task)
+    step = Decimal(str(float(margin)))  # decimal arithmetic keeps short numbers short
+    each = zip(rule.thresholds.tolist(), scales, strict=True)
+    moved = [float(Decimal(str(threshold)) + step * Decimal(str(scale))) for threshold, scale in each]
+    return plain_fit(rule._replace(thresholds=np.clip(moved, -sys.float_info.max, sys.float_info.max)), task)

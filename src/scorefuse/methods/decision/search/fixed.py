@@ -1,0 +1,147 @@
+"""The best thresholds for a given rule, for a cost or under limits."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorefuse.base.arrays import Bools, Floats, Ints, dense
+from scorefuse.base.compiled import kernel
+from scorefuse.methods.decision.search.climb import nearest_cut
+from scorefuse.methods.decision.search.problem import PENALTY, ROUNDING, Problem, Solution
+from scorefuse.methods.decision.search.ranking import UNIT
+from scorefuse.methods.decision.search.restarts import Effort, Kicks, best_thresholds
+
+
+def fit_thresholds(
+    problem: Problem, table: Bools, effort: Effort | None = None, hints: Floats | None = None
+) -> Solution:
+    """Find thresholds of all the problem's detectors for a `Solution.table`.
+
+    Where the limits cannot be met, the result exceeds them least. `hints` are thresholds to start from
+    (candidates x detectors), and the result is no worse than any of them.
+    """
+    rule = Solution(problem.columns, np.empty(0), dense(table, np.bool_))
+    if not rule.columns:
+        return rule
+    thresholds = best_thresholds(problem, partial(_climb_from, rule), effort or Effort(), hints)
+    return rule._replace(thresholds=thresholds[0])
+
+
+class _Goal(NamedTuple):
+    effects: Ints  # rates x rows, in units
+    weights: Floats  # they add up to 1
+    most: Floats
+
+
+class _Board(NamedTuple):
+    order: NDArray[np.uint32]
+    cuttable: Bools
+    table: Bools
+    steps: Ints
+    cuts: Ints
+    places: NDArray[np.uint16]  # of each row in the table
+    rates: Ints
+    trial_rates: Ints  # a copy for sweeps to spoil
+
+
+def _climb_from(rule: Solution, problem: Problem, starts: Ints, kicks: Kicks) -> Floats:
+    goal = _Goal(problem.unit_effects, problem.weights / problem.weights.sum(), problem.most + ROUNDING)
+    rates = (problem.base / UNIT).astype(np.int64) + rule.table[0] * goal.effects.sum(axis=1)
+    board = _Board(
+        order=problem.ranking.order,
+        cuttable=problem.ranking.cuttable,
+        table=rule.table,
+        steps=rule.steps,
+        cuts=np.full(len(rule.columns), problem.rows),
+        places=np.zeros(problem.rows, dtype=np.uint16),
+        rates=rates,
+        trial_rates=rates.copy(),
+    )
+    losses = np.empty(len(starts))
+    _climb(board, goal, starts, kicks, losses)
+    return -losses
+
+
+@kernel
+def _loss(goal: _Goal, rates: Ints) -> float:
+    """`Problem.loss`, for one set of rates in units."""
+    objective, excess = 0.0, 0.0
+    for rate in range(len(rates)):
+        objective += goal.weights[rate] * rates[rate] * UNIT
+        excess += max(rates[rate] * UNIT - goal.most[rate], 0.0)
+    return objective + (excess > 0) + PENALTY * excess
+
+
+@kernel
+def _move(board: _Board, goal: _Goal, detector: int, cut: int) -> None:
+    order, table, places, rates, effects = (
+        board.order[detector],
+        board.table,
+        board.places,
+        board.rates,
+        goal.effects,
+    )
+    old = board.cuts[detector]
+    step = board.steps[detector] if cut < old else -board.steps[detector]
+    for position in range(min(old, cut), max(old, cut)):
+        row = order[np.uint64(position)]
+        before = table[places[row]]
+        places[row] += step
+        if table[places[row]] != before:
+            for rate in range(len(rates)):
+                rates[rate] += -effects[rate, row] if before else effects[rate, row]
+    board.cuts[detector] = cut
+
+
+@kernel
+def _sweep(board: _Board, goal: _Goal, detector: int, reach: int) -> int:
+    """Return the best cut within `reach`."""
+    order, cuttable, table = board.order[detector], board.cuttable[detector], board.table
+    places, rates, effects = board.places, board.trial_rates, goal.effects
+    start = board.cuts[detector]
+    best, best_cut = _loss(goal, board.rates), start
+    for up in range(2):
+        for rate in range(len(rates)):
+            rates[rate] = board.rates[rate]
+        cut, changed, step = start, False, (1 - 2 * up) * board.steps[detector]
+        for _ in range(min(reach, len(order) - start if up else start)):
+            cut += 2 * up - 1
+            row = order[np.uint64(cut - up)]
+            before = table[places[row]]
+            if table[np.uint64(places[row] + step)] != before:
+                changed = True
+                for rate in range(len(rates)):
+                    rates[rate] += -effects[rate, row] if before else effects[rate, row]
+            if changed and cuttable[np.uint64(cut)]:
+                changed, loss = False, _loss(goal, rates)
+                if loss < best:
+                    best, best_cut = loss, cut
+    return best_cut
+
+
+@kernel
+def _climb(board: _Board, goal: _Goal, starts: Ints, kicks: Kicks, losses: Floats) -> None:
+    """Replace each start by the best cuts found from it, and put their losses in `losses`."""
+    detectors, rows = board.order.shape
+    for start in range(len(starts)):
+        best = starts[start]
+        losses[start] = np.inf
+        for kick in range(kicks.reaches.shape[1]):
+            detector = kick % detectors
+            for moved in range(detectors):
+                cut = min(max(best[moved] + kicks.shifts[start, kick, moved], 0), rows)
+                _move(board, goal, moved, nearest_cut(board.cuttable[moved], cut))
+                if kicks.shifts[start, kick, moved]:
+                    detector = moved  # swept last, or it would only jump back
+            settled = 0
+            while settled < detectors:
+                detector = (detector + 1) % detectors
+                cut = _sweep(board, goal, detector, kicks.reaches[start, kick])
+                settled = settled + 1 if cut == board.cuts[detector] else 1
+                _move(board, goal, detector, cut)
+            if _loss(goal, board.rates) <= losses[start]:
+                losses[start] = _loss(goal, board.rates)
+                for moved in range(detectors):
+                    best[moved] = board.cuts[moved]

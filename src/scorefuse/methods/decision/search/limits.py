@@ -1,0 +1,84 @@
+"""Thresholds and rule together, under limits on the error rates.
+
+Prices on the limited rates lead along the cost frontier to the rules on either side of the limit. The best
+rule may lie inside that hull, so those are then polished against the limits themselves.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.methods.decision.search.descent import descend
+from scorefuse.methods.decision.search.fixed import fit_thresholds
+from scorefuse.methods.decision.search.problem import ROUNDING, Problem, Solution
+from scorefuse.methods.decision.search.restarts import Effort
+from scorefuse.methods.decision.search.tables import border
+
+PRICE_STEPS = 9
+POLISHED = 4  # how many different rules
+MAX_FLIPPED = 128  # patterns whose answers are changed in pairs
+
+
+def within_limits(problem: Problem, monotone: bool, effort: Effort) -> Solution:
+    """The best rule found that meets the limits, or else the one that exceeds them least."""
+    light = replace(effort, restarts=-(-effort.restarts // 4))
+    nearest_first = [rule for _, rule in reversed(along_frontier(problem, monotone, light))]
+    best = min(nearest_first, key=problem.loss_of)
+    different: dict[bytes, Solution] = {}
+    for rule in (best, *nearest_first):
+        different.setdefault(rule.table.tobytes(), rule)
+    rules = [_polish(problem, rule, monotone, light) for rule in list(different.values())[:POLISHED]]
+    return min(Solution.constant(False), Solution.constant(True), *rules, key=problem.loss_of)
+
+
+def along_frontier(problem: Problem, monotone: bool, effort: Effort) -> list[tuple[Floats, Solution]]:
+    """Weights that close in on the limits, each with the best rule found for it."""
+    floor = problem.weights / problem.weights.sum()
+    weights = np.where(floor > 0, floor, 1.0)
+    step, turned, last, hints = 2.0, False, None, None
+    found = []
+    for _ in range(PRICE_STEPS):
+        rule = descend(problem.priced(weights), monotone, effort, hints)
+        found.append((weights, rule))
+        hints = np.array([each.thresholds for _, each in found[-2:]])
+        over = (problem.rates(rule) + ROUNDING) / (np.minimum(problem.most, 1e9) + 2 * ROUNDING)
+        worst = int(over.argmax()) if over.max() > 1 else -1
+        if effort.expired or (worst < 0 and (weights == floor).all()):  # no limit binds
+            break
+        turned |= last not in (None, worst)
+        step, last = step / 2 if turned else step, worst
+        change = np.arange(len(weights)) == worst if worst >= 0 else -1.0 * np.isfinite(problem.most)
+        weights = np.maximum(weights * np.exp(step * change), floor)
+    return found
+
+
+def _polish(problem: Problem, rule: Solution, monotone: bool, effort: Effort) -> Solution:
+    rule = fit_thresholds(problem, rule.table, effort, rule.thresholds[None])
+    flipped = _flip_answers(problem, rule, monotone)
+    if flipped is rule:
+        return rule
+    return fit_thresholds(problem, flipped.table, replace(effort, restarts=0), flipped.thresholds[None])
+
+
+def _flip_answers(problem: Problem, rule: Solution, monotone: bool) -> Solution:
+    """Change the answers to one or two vote patterns at a time, while that lowers the loss."""
+    effects = problem.pattern_effects(rule)
+    while True:
+        rates = problem.base + effects @ rule.table
+        free = np.flatnonzero(border(rule.table) if monotone else effects.any(axis=0))
+        changes = effects.T[free] * np.where(rule.table[free], -1, 1)[:, None]
+        cheapest = np.argsort(problem.loss(rates + changes), kind="stable")[:MAX_FLIPPED]
+        free, changes = free[cheapest], changes[cheapest]
+        losses = problem.loss(
+            rates + changes[:, None] + changes * ~np.eye(len(free), dtype=np.bool_)[..., None]
+        )
+        if monotone:  # accepting a pattern while rejecting one above it
+            below = (free[:, None] & free == free[:, None]) & (free[:, None] != free)
+            losses[below | below.T] = np.inf
+        if losses.min(initial=np.inf) >= problem.loss(rates) - ROUNDING * problem.weights.sum():
+            return rule
+        table = rule.table.copy()
+        pair = free[list(np.unravel_index(losses.argmin(), losses.shape))]
+        table[pair] = ~table[pair]
+        rule = rule._replace(table=table)

@@ -1,0 +1,195 @@
+"""What every search is given, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from scorefuse.base.arrays import Bools, Floats, Ints
+from scorefuse.methods.decision.search.ranking import UNIT, Ranking, in_units, rank
+from scorefuse.methods.method import Task
+from scorefuse.trials.table import Trials
+
+FNR, FPR = 0, 1  # the first two rates; FPRs of single kinds of negative follow
+ROUNDING = 1e-10  # a rate this far over its limit meets it
+PENALTY = 1e4  # the price of exceeding a limit, per unit of rate
+SAMPLE_ROWS = 1000
+SAMPLE_GROWTH = 16
+
+
+class Solution(NamedTuple):
+    """A rule on some of a problem's detectors. A detector votes yes from its threshold up."""
+
+    columns: tuple[int, ...]
+    thresholds: Floats  # may be infinite
+    # The answer to each vote pattern or, with one more entry than columns, to each number of yes votes.
+    table: Bools
+
+    @property
+    def steps(self) -> Ints:
+        """How far down the table each yes vote moves."""
+        count = len(self.columns)
+        by_count = len(self.table) == count + 1
+        return np.ones(count, dtype=np.int64) if by_count else 1 << np.arange(count - 1, -1, -1)
+
+    @classmethod
+    def constant(cls, answer: bool) -> "Solution":
+        return cls((), np.empty(0), np.array([answer]))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Choose rows to accept so that `weights @ rates` is lowest and no rate is above its `most`.
+
+    Each error rate is its `base` plus the `effects` of the accepted rows.
+    """
+
+    scores: Floats  # detectors x rows; a missing score is the infinity that votes as the task says
+    effects: Floats  # rates x rows
+    base: Floats
+    weights: Floats
+    most: Floats  # inf where a rate has no limit
+    task: Task
+
+    @classmethod
+    def of(cls, trials: Trials, task: Task) -> "Problem":
+        """The task's cost or, under a limit on just one of FNR and FPR, the other rate."""
+        limits = task.requirement.limits if task.requirement else ()
+        kinds = [limit for limit in limits if limit.kind is not None]
+        classes = [trials.labels, ~trials.labels, *(_of_kind(trials, str(limit.kind)) for limit in kinds)]
+        effects = np.array(classes, dtype=np.float64)
+        if trials.weights is not None:
+            effects *= trials.weights
+        totals = effects.sum(axis=1)
+        totals[FNR] *= -1
+        effects /= np.where(totals == 0, 1, totals)[:, None]
+        base, weights, most = np.zeros(len(classes)), np.zeros(len(classes)), np.full(len(classes), np.inf)
+        base[FNR] = 1
+        weights[:2] = task.costs.fnr_weight, task.costs.fpr_weight
+        most[2:] = [limit.most for limit in kinds]
+        for limit in limits:
+            if limit.kind is None:
+                most[FNR if limit.rate == "fnr" else FPR] = limit.most
+        if np.isinf(most[:2]).sum() == 1:
+            weights[:2] = np.isinf(most[:2])
+
+        scores = np.array(trials.scores.T, order="C")
+        missing = np.isnan(scores)
+        if missing.any():
+            np.putmask(scores, missing, np.inf if task.on_missing == "accept" else -np.inf)
+            unscored = missing.all(axis=0)  # the model answers for these, whatever the rule
+            if task.on_missing == "accept":
+                base += effects @ unscored
+            effects *= ~unscored
+        return cls(scores, effects, base, weights, most, task)
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return tuple(range(len(self.scores)))
+
+    @property
+    def rows(self) -> int:
+        return int(self.scores.shape[1])
+
+    @property
+    def limited(self) -> bool:
+        return bool(np.isfinite(self.most).any())
+
+    @cached_property
+    def gains(self) -> Floats:
+        """What accepting each row takes off the objective."""
+        return -self.weights @ self.effects
+
+    @cached_property
+    def unit_gains(self) -> Ints:
+        return in_units(self.gains)
+
+    @cached_property
+    def unit_effects(self) -> Ints:
+        return (self.effects / UNIT).astype(np.int64)
+
+    @cached_property
+    def noise(self) -> float:
+        """How far chance moves the sum of all gains, as a share of their total size."""
+        shares = self.unit_gains * UNIT
+        return float(np.sqrt(shares @ shares))
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return rank(self.scores, self.task.threads)
+
+    @cached_property
+    def sample(self) -> "Problem | None":
+        """A smaller problem with nearly the same good rules, if this one is large."""
+        from scorefuse.methods.decision.search.sampling import hard_rows
+
+        if self.rows < 2 * SAMPLE_ROWS:
+            return None
+        size = self.rows // SAMPLE_GROWTH
+        size = SAMPLE_ROWS if size < 4 * SAMPLE_ROWS else size
+        rows, chances = hard_rows(self.ranking.order, -self.effects[FNR], self.effects[FPR], size)
+        return replace(self, scores=self.scores.take(rows, 1), effects=self.effects.take(rows, 1) / chances)
+
+    def select(self, columns: Sequence[int]) -> "Problem":
+        """Keep only these detectors. Their order is not worked out again."""
+        chosen = list(columns)
+        if tuple(chosen) == self.columns:
+            return self
+        narrow = replace(self, scores=self.scores[chosen])
+        if "ranking" in vars(self):
+            vars(narrow)["ranking"] = self.ranking.select(chosen)
+        if vars(self).get("sample") and self.sample:
+            vars(narrow)["sample"] = self.sample.select(chosen)
+        return narrow
+
+    def priced(self, weights: Floats) -> "Problem":
+        """The same rows under another objective, and without limits."""
+        other = replace(self, weights=weights, most=np.full(len(weights), np.inf))
+        vars(other).update(ranking=self.ranking, sample=self.sample and self.sample.priced(weights))
+        return other
+
+    def patterns(self, solution: Solution) -> Ints:
+        """Each row's place in the solution's table."""
+        places = np.zeros(self.rows, dtype=np.uint16)
+        steps = solution.steps.astype(np.uint16)
+        thresholds = np.maximum(solution.thresholds, np.finfo(np.float64).min)
+        for column, threshold, step in zip(solution.columns, thresholds, steps, strict=True):
+            places += (self.scores[column] >= threshold) * step
+        return places.astype(np.int64)
+
+    def pattern_effects(self, solution: Solution) -> Floats:
+        """Rates x places in the solution's table: what accepting each place adds to each rate."""
+        places = self.patterns(solution)
+        return np.array([np.bincount(places, effects, len(solution.table)) for effects in self.effects])
+
+    def rates(self, solution: Solution) -> Floats:
+        """FNR, FPR, and the FPR of each kind that has a limit."""
+        return self.base + self.effects @ solution.table[self.patterns(solution)]
+
+    def excess(self, rates: Floats) -> Floats:
+        """How far rates (along the last axis) are over their limits, in all."""
+        return np.asarray(np.maximum(rates - self.most - ROUNDING, 0).sum(axis=-1))
+
+    def loss(self, rates: Floats) -> Floats:
+        """The objective of rates (along the last axis), raised steeply where they exceed a limit."""
+        excess = self.excess(rates)
+        return np.asarray(rates @ self.weights + self.weights.sum() * ((excess > 0) + PENALTY * excess))
+
+    def loss_of(self, solution: Solution) -> float:
+        return float(self.loss(self.rates(solution)))
+
+    def with_best_table(self, thresholds: Floats, monotone: bool) -> Solution:
+        """The rule with the lowest objective at these thresholds. Limits are not looked at."""
+        from scorefuse.methods.decision.search.closure import best_table
+
+        blank = Solution(self.columns, thresholds, np.zeros(1 << len(thresholds), dtype=np.bool_))
+        sums = np.bincount(self.patterns(blank), self.gains, len(blank.table))
+        return blank._replace(table=best_table(in_units(sums), monotone))
+
+
+def _of_kind(trials: Trials, kind: str) -> Bools:
+    if trials.kinds is None:
+        return ~trials.labels
+    return np.asarray(trials.kinds.among([kind]) == 0)

@@ -1,0 +1,130 @@
+"""A Boolean rule on thresholded scores, and its continuous twin."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from scorefuse.model import graph
+from scorefuse.model.forms.base import Form, Index, Number, Term, Vector
+from scorefuse.model.formula import Formula, Gate, Vote, at_least, formula_of, length
+from scorefuse.model.graph import Condition, Value
+from scorefuse.model.wording import comparison
+
+MAX_DETECTORS = 12  # in one truth table
+MAX_WRITTEN = 200  # a formula with more votes than this is looked up instead of written out
+MAX_MARGIN = 1e6
+
+
+class _Votes(Form):
+    """Each of `columns` votes yes from its threshold up. Either `table` or `at_least` joins the votes."""
+
+    columns: tuple[Index, ...]
+    thresholds: Vector
+    # A 0 or 1 for each pattern of votes, read as a binary number whose highest bit is the first column.
+    table: Annotated[str, Field(pattern="^[01]+$", max_length=1 << MAX_DETECTORS)] | None = None
+    at_least: Index | None = None
+    missing_votes_yes: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.thresholds) != len(self.columns):
+            raise ValueError("a rule needs one threshold for each column")
+        if (self.table is None) == (self.at_least is None):
+            raise ValueError("a rule needs either table or at_least")
+        if self.table is not None and len(self.table) != 1 << len(self.columns):
+            raise ValueError("a rule's table needs one entry for each pattern of votes")
+        if self.at_least is not None and not 1 <= self.at_least <= len(self.columns):
+            raise ValueError("a rule's at_least must lie between 1 and its number of columns")
+        return self
+
+    @property
+    def formula(self) -> Formula:
+        return formula_of(self.table) if self.table else at_least(self.at_least or 0, len(self.columns))
+
+
+class BooleanRule(_Votes):
+    """1 where the rule accepts, else 0."""
+
+    kind = "rule"
+
+    def apply(self, columns: Sequence[Value]) -> list[Value]:
+        formula = self.formula
+        if self.table is None or length(formula) <= MAX_WRITTEN:
+            return [graph.where(self._holds(formula, columns), 1.0, 0.0)]
+        votes = [self._holds(Vote(position), columns) for position in reversed(range(len(self.columns)))]
+        pattern = graph.total(graph.where(vote, 2.0**bit, 0.0) for bit, vote in enumerate(votes))
+        return [graph.take(pattern, [float(answer) for answer in self.table])]
+
+    def describe(self, columns: Sequence[Term]) -> list[Term]:
+        votes = [
+            comparison(columns[at], level) for at, level in zip(self.columns, self.thresholds, strict=True)
+        ]
+        if self.table is None or length(self.formula) <= MAX_WRITTEN:
+            return [Term(_in_words(self.formula, votes), condition=True)]
+        return [Term(f"the model's truth table accepts the votes ({', '.join(votes)})", condition=True)]
+
+    def _holds(self, formula: Formula, columns: Sequence[Value]) -> Condition:
+        if isinstance(formula, Vote):
+            score, threshold = columns[self.columns[formula.position]], self.thresholds[formula.position]
+            test = score >= threshold if formula.yes else score < threshold
+            return (
+                graph.any_of([test, graph.missing(score)]) if formula.yes == self.missing_votes_yes else test
+            )
+        tests = [self._holds(part, columns) for part in formula.parts]
+        if formula.least == 1:
+            return graph.any_of(tests)
+        if formula.least == len(tests):
+            return graph.all_of(tests)
+        return graph.total(graph.where(test, 1.0, 0.0) for test in tests) >= float(formula.least)
+
+
+class RuleMargin(_Votes):
+    """How far all thresholds could rise, each in units of its scale, before a monotone rule rejects.
+
+    `and` becomes the minimum of the scaled distances to the thresholds, and `or` the maximum.
+    """
+
+    kind = "rule-margin"
+    scales: tuple[Annotated[Number, Field(gt=0)], ...]
+
+    def apply(self, columns: Sequence[Value]) -> list[Value]:
+        each = zip(self.columns, self.thresholds, self.scales, strict=True)
+        return [
+            _margin(self.formula, [self._distance(columns[at], level, scale) for at, level, scale in each])
+        ]
+
+    def _distance(self, score: Value, threshold: float, scale: float) -> Value:
+        reach, largest = 2 * MAX_MARGIN * scale, sys.float_info.max
+        near = graph.clip(score, max(threshold - reach, -largest), min(threshold + reach, largest))
+        distance = graph.clip((near - threshold) / scale, -MAX_MARGIN, MAX_MARGIN)
+        return graph.fill(distance, MAX_MARGIN if self.missing_votes_yes else -MAX_MARGIN)
+
+
+def _margin(formula: Formula, distances: Sequence[Value]) -> Value:
+    if isinstance(formula, Vote):
+        return distances[formula.position] if formula.yes else -distances[formula.position]
+    parts = [_margin(part, distances) for part in formula.parts]
+    if not parts:
+        return -1.0 if formula.least else 1.0
+    if formula.least == len(parts):
+        return graph.minimum(*parts)
+    highest: list[Value] = []  # the `least` highest so far, in falling order
+    for part in parts:
+        for place, kept in enumerate(highest):
+            highest[place], part = graph.maximum(kept, part), graph.minimum(kept, part)
+        highest = [*highest, part][: formula.least]
+    return highest[-1]
+
+
+def _in_words(formula: Formula, votes: Sequence[str], nested: bool = False) -> str:
+    if not isinstance(formula, Gate):
+        return votes[formula.position] if formula.yes else f"not ({votes[formula.position]})"
+    parts = [_in_words(part, votes, nested=True) for part in formula.parts]
+    if not parts:
+        return "false" if formula.least else "true"
+    if 1 < formula.least < len(parts):
+        return f"at least {formula.least} of ({', '.join(parts)})"
+    text = (" or " if formula.least == 1 else " and ").join(parts)
+    return f"({text})" if nested else text
