@@ -1,8 +1,8 @@
 """Limits on error rates, as users type them."""
 
 import re
-from dataclasses import dataclass
-from decimal import Decimal
+from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context, Decimal
 from typing import Literal
 
 from scorefuse.base.errors import InputError
@@ -32,6 +32,13 @@ class Limit:
     most: float
     kind: str | None = None
 
+    @property
+    def population(self) -> str:
+        """The trials that the rate is over."""
+        if self.rate == "fnr":
+            return "positives"
+        return "negatives" if self.kind is None else f"{self.kind} negatives"
+
     def __str__(self) -> str:
         if self.rate == "fnr":
             return f"TPR >= {percent(1 - self.most)}"
@@ -58,6 +65,19 @@ class Requirement:
     def most(self, rate: Literal["fpr", "fnr"]) -> float:
         """The tightest limit on this rate, or 1."""
         return min((limit.most for limit in self.limits if limit.rate == rate), default=1.0)
+
+    @property
+    def free_rate(self) -> Literal["fpr", "fnr"] | None:
+        """The error rate that has no limit, and so is to be made as low as can be."""
+        limited = {limit.rate for limit in self.limits}
+        return None if len(limited) == 2 else "fpr" if "fnr" in limited else "fnr"
+
+    def loosened(self, limit: Limit, most: float) -> "Requirement":
+        """The same limits with one moved to `most`, rounded up to the three digits that are shown."""
+        shown = float(Context(prec=3, rounding=ROUND_CEILING).create_decimal(f"{most:.12g}"))
+        return Requirement(
+            tuple(replace(each, most=shown) if each == limit else each for each in self.limits)
+        )
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.limits))

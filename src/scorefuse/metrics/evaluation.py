@@ -1,0 +1,304 @@
+"""The figures that describe one column of scores."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scorefuse.base.arrays import Floats
+from scorefuse.base.errors import InputError, RequirementError
+from scorefuse.metrics.calibration import Ape, ape, cllr, min_cllr, pav_llrs
+from scorefuse.metrics.costs import Costs
+from scorefuse.metrics.curve import Curve, Points
+from scorefuse.metrics.gaps import ALWAYS, NEVER, inside_gap
+from scorefuse.metrics.rates import Rates, json_count, json_number
+from scorefuse.trials.arrays import as_trials, check_both_classes
+from scorefuse.trials.columns import as_numbers
+from scorefuse.trials.table import Trials
+
+FIGURES = ("eer", "eer_crossing", "auc", "min_hter", "min_dcf", "act_dcf", "cllr", "min_cllr")
+
+
+class Point(NamedTuple):
+    """A threshold in the user's own units, and its error rates."""
+
+    threshold: float
+    fpr: float
+    fnr: float
+
+    @property
+    def tpr(self) -> float:
+        return 1 - self.fnr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """The figures of one detector, over the trials that it scored. Each is computed on first use.
+
+    Thresholds are in the user's own units. With `lower`, a trial is accepted when `score <= threshold`.
+    """
+
+    curve: Curve  # of scores that are higher for positives
+    costs: Costs = field(default_factory=Costs)
+    lower: bool = False
+    missing: float = 0.0  # the trials that have no score
+    priced: Curve | None = None  # the same scores over `costs.remixed` trials, where kinds have own costs
+    trials: Trials | None = None  # with the curve's scores; kept where subjects or kinds bear on intervals
+
+    def __post_init__(self) -> None:
+        for name, tally in (("positive", self.curve.positives), ("negative", self.curve.negatives)):
+            if not len(tally.scores):
+                raise InputError(f"no {name} trials{' have a score' if self.missing else ''}")
+
+    @classmethod
+    def of(cls, trials: Trials, scores: Floats, costs: Costs | None = None, *, lower: bool = False) -> Self:
+        """Evaluate one score per trial."""
+        costs = costs or Costs()
+        oriented = -scores if lower else scores
+        gaps = np.isnan(scores)
+        missing = np.count_nonzero(gaps) if trials.weights is None else trials.weights[gaps].sum()
+        remixed = costs.remixed(trials)
+        priced = None if remixed is trials else Curve.of(oriented, trials.labels, remixed.weights)
+        kept = trials.with_scores(oriented.copy()) if priced or trials.groups is not None else None
+        return cls(
+            Curve.of(oriented, trials.labels, trials.weights), costs, lower, float(missing), priced, kept
+        )
+
+    @property
+    def positives(self) -> float:
+        return self.curve.positives.total
+
+    @property
+    def negatives(self) -> float:
+        return self.curve.negatives.total
+
+    @cached_property
+    def eer(self) -> float:
+        """The equal error rate, where the ROC's convex hull meets FPR = FNR."""
+        _, fpr, fnr = self.curve.hull
+        return float(np.interp(0.0, fnr - fpr, fnr))
+
+    @cached_property
+    def crossing(self) -> Point:
+        """The real operating point where FPR and FNR are closest."""
+        score, rates = self.curve.crossing
+        return Point(self._threshold(score), rates.fpr, rates.fnr)
+
+    @property
+    def eer_crossing(self) -> float:
+        """The mean of the two rates at `crossing`."""
+        return self.curve.crossing[1].hter
+
+    @cached_property
+    def auc(self) -> float:
+        """The chance that a positive scores above a negative, counting a tie as half."""
+        scores, negatives = self.curve.positives.scores, self.curve.negatives
+        beaten = negatives.below(scores) + negatives.at_most(scores)
+        return self.curve.positives.mean(beaten) / (2 * negatives.total)
+
+    def partial_auc(self, max_fpr: float = 0.1, *, standardized: bool = False) -> float:
+        """The mean TPR over FPRs up to `max_fpr`, or McClish's form, in which chance scores 0.5."""
+        if not 0 < max_fpr <= 1:
+            raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}")
+        fpr, tpr = self.curve.points.fpr[::-1], self.curve.points.tpr[::-1]
+        end = int(fpr.searchsorted(max_fpr))
+        last = np.interp(max_fpr, fpr[end - 1 : end + 1], tpr[end - 1 : end + 1])
+        mean = float(np.trapezoid(np.append(tpr[:end], last), np.append(fpr[:end], max_fpr))) / max_fpr
+        return (1 + (mean - max_fpr / 2) / (1 - max_fpr / 2)) / 2 if standardized else mean
+
+    @property
+    def min_hter(self) -> float:
+        return float((self.curve.hull.fpr + self.curve.hull.fnr).min()) / 2
+
+    @property
+    def min_cost(self) -> float:
+        """The cost at the best threshold for these very trials."""
+        _, fpr, fnr = (self.priced or self.curve).hull
+        return float((self.costs.fpr_weight * fpr + self.costs.fnr_weight * fnr).min())
+
+    @property
+    def min_dcf(self) -> float:
+        """`min_cost` as a share of the cheaper constant answer's. With costs per kind, the least a-DCF."""
+        return self.min_cost / self.costs.constant if self.costs.constant else math.nan
+
+    @property
+    def act_dcf(self) -> float:
+        """The same share at the Bayes threshold, taking the scores as natural-log likelihood ratios."""
+        return self.costs.dcf((self.priced or self.curve).rates_at(self.costs.bayes_threshold))
+
+    @cached_property
+    def cllr(self) -> float:
+        """The loss in bits when the scores are taken as natural-log likelihood ratios."""
+        return cllr(self.curve)
+
+    @cached_property
+    def min_cllr(self) -> float:
+        """`cllr` after the best calibration that keeps the scores' order."""
+        return min_cllr(self.curve.hull)
+
+    @property
+    def roc(self) -> Points:
+        """Every operating point, from accept-all to reject-all."""
+        return self._in_user_units(self.curve.points)
+
+    @property
+    def hull(self) -> Points:
+        """The vertices of the ROC's convex hull."""
+        return self._in_user_units(self.curve.hull)
+
+    @property
+    def det(self) -> Points:
+        """`roc` with both rates as normal deviates. A rate of 0 or 1 becomes infinite."""
+        from scipy.special import ndtri
+
+        thresholds, fpr, fnr = self.roc
+        return Points(thresholds, ndtri(fpr), ndtri(fnr))
+
+    def pav(self, scores: ArrayLike) -> Floats:
+        """The log-likelihood ratios of the best order-keeping calibration. The ends may be infinite."""
+        oriented = self._sign * np.asarray(scores, dtype=np.float64)
+        blocks = np.maximum(self.curve.hull.thresholds[:-1].searchsorted(oriented, side="right") - 1, 0)
+        return np.where(np.isnan(oriented), np.nan, pav_llrs(self.curve.hull)[blocks])
+
+    def ape(self, log_odds: ArrayLike | None = None) -> Ape:
+        """The applied probability of error at each prior log-odds, by default from -7 to 7."""
+        odds = np.linspace(-7, 7, 141) if log_odds is None else np.array(log_odds, np.float64, ndmin=1)
+        return ape(self.curve, odds)
+
+    def rates_at(self, threshold: float) -> Rates:
+        """The counts and rates at a threshold."""
+        if math.isnan(threshold):
+            raise InputError("a threshold cannot be NaN")
+        return self.curve.rates_at(self._sign * threshold)
+
+    def hter(self, threshold: float) -> float:
+        return self.rates_at(threshold).hter
+
+    def wer(self, threshold: float, beta: float) -> float:
+        """`beta * FPR + (1 - beta) * FNR` at a threshold."""
+        return self.rates_at(threshold).wer(beta)
+
+    def point_at(self, *, fpr: float | None = None, fnr: float | None = None) -> Point:
+        """The best point that does not exceed one of the two rates on these trials."""
+        most = fnr if fpr is None else fpr
+        if most is None or (fpr is not None and fnr is not None) or not 0 <= most <= 1:
+            raise InputError("give either fpr or fnr, as a rate between 0 and 1")
+        points = self.curve.points
+        limited, other = (points.fnr, points.fpr) if fpr is None else (points.fpr, points.fnr)
+        best = np.flatnonzero(other == other[limited <= most].min())
+        return self._point(points, int(best[limited[best].argmin()]))
+
+    def threshold_at(self, *, fpr: float | None = None, fnr: float | None = None) -> float:
+        """The threshold of `point_at`. It promises nothing about new trials."""
+        point = self.point_at(fpr=fpr, fnr=fnr)
+        if fpr is not None and self.rates_at(point.threshold).fpr > fpr:
+            raise RequirementError(f"no threshold gives an FPR of {fpr:g}: too many negatives score infinity")
+        return point.threshold
+
+    def best_point(self, beta: float = 0.5) -> Point:
+        """The point with the least `beta * FPR + (1 - beta) * FNR`."""
+        _, fpr, fnr = hull = self.curve.hull
+        errors = beta * fpr + (1 - beta) * fnr
+        best = np.flatnonzero(errors == errors.min())
+        return self._point(hull, int(best[(fpr + fnr)[best].argmin()]))
+
+    def summary(self) -> dict[str, Any]:
+        """The main figures, ready for strict JSON: an infinite one is None."""
+        counts = {name: json_count(getattr(self, name)) for name in ("positives", "negatives", "missing")}
+        return {
+            **{name: json_number(getattr(self, name)) for name in FIGURES},
+            "crossing": self.crossing._asdict(),
+            **counts,
+            "lower": self.lower,
+            "prior": self.costs.prior,
+        }
+
+    def __repr__(self) -> str:
+        figures = ", ".join(
+            f"{name}={getattr(self, name):.4g}" for name in ("eer", "auc", "min_dcf", "min_cllr")
+        )
+        return f"Evaluation({figures}, missing={self.missing:.0f})"
+
+    @property
+    def _sign(self) -> float:
+        return -1.0 if self.lower else 1.0
+
+    def _in_user_units(self, points: Points) -> Points:
+        return points._replace(thresholds=-points.thresholds) if self.lower else points
+
+    def _point(self, points: Points, row: int) -> Point:
+        score = None if row == len(points.fpr) - 1 else float(points.thresholds[row])
+        return Point(self._threshold(score), float(points.fpr[row]), float(points.fnr[row]))
+
+    def _threshold(self, lowest: float | None) -> float:
+        """A threshold in the gap under the lowest accepted score. None accepts nothing."""
+        if lowest is None:
+            return self._sign * NEVER
+        under = self.curve.score_below(lowest)
+        return self._sign * (ALWAYS if under is None else inside_gap(under, lowest)) + 0.0
+
+
+def evaluate(
+    y: Any,
+    scores: Any,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    positive: object = None,
+    lower: bool = False,
+    prior: float | str | None = None,
+    cost_fp: float | str = 1.0,
+    cost_fn: float = 1.0,
+) -> Evaluation:
+    """Measure how well one column of scores separates the classes.
+
+    Parameters
+    ----------
+    y : array-like
+        The labels. Several negative labels are kinds of negative.
+    scores : array-like
+        One score per trial. NaN is counted as missing; infinities are ranked.
+    sample_weight : array-like, optional
+        How many times each trial counts.
+    groups : array-like, optional
+        One or two columns of subject ids, which `bootstrap` resamples.
+    positive : optional
+        The label to accept, unless the labels are a known pair such as 1/0.
+    lower : bool
+        Whether lower scores mean positive. The direction is never learned here.
+    prior, cost_fp, cost_fn
+        The operating point of `min_dcf` and `act_dcf`. Unequal costs need a prior. `cost_fp` and `prior`
+        also take a number per kind of negative, as in `"spoof=20,nontarget=10"`.
+    """
+    column = as_numbers(scores, "the scores")
+    trials = as_trials(column, y, positive=positive, groups=groups, sample_weight=sample_weight)
+    check_both_classes(trials)
+    return Evaluation.of(trials, column, Costs.stated(trials, cost_fp, cost_fn, prior), lower=lower)
+
+
+class Epc(NamedTuple):
+    """An expected performance curve: the test rates at thresholds that were chosen on development trials."""
+
+    betas: Floats
+    thresholds: Floats
+    fpr: Floats
+    fnr: Floats
+
+    @property
+    def hter(self) -> Floats:
+        return (self.fpr + self.fnr) / 2
+
+
+def epc(dev: Evaluation, test: Evaluation, betas: ArrayLike | None = None) -> Epc:
+    """For each beta, minimise `beta * FPR + (1 - beta) * FNR` on `dev`, and use that threshold on `test`."""
+    if dev.lower != test.lower:
+        raise InputError("the development and test scores must have the same direction")
+    grid = np.linspace(0, 1, 101) if betas is None else np.array(betas, np.float64, ndmin=1)
+    thresholds = np.array([dev.best_point(beta).threshold for beta in grid])
+    rates = [test.rates_at(threshold) for threshold in thresholds]
+    return Epc(
+        grid, thresholds, np.array([each.fpr for each in rates]), np.array([each.fnr for each in rates])
+    )

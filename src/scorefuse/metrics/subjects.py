@@ -1,0 +1,230 @@
+"""How many independent trials some trials are worth when they share subjects.
+
+The errors of one subject come together, which multiplies the variance of an error rate by a design effect.
+A few errors cannot reveal it, but all the scores can: their correlation within subjects, on the normal
+scale, gives the correlation of errors at any rate. The errors' own spread is a floor under that estimate.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import fdtri, ndtri, owens_t, stdtrit
+
+from scorefuse.base.arrays import Bools, Floats, Ints
+from scorefuse.metrics.binomial import upper_bound
+from scorefuse.trials.table import Trials
+
+ASSUMED_CORRELATION = 0.5  # where no scores can tell; real biometric tables lie below it
+_ASSUMPTION_WEIGHT = 5.0  # the number of errors that speak as loudly as that assumption
+_LEAST_INFORMATION = 0.5  # the share of the normal scale's variance that ties must leave
+_CAUTION = 0.7  # the confidence of the upper bound that stands in for an estimated correlation
+
+
+def independent_size(weights: Floats) -> float:
+    """Whole weights count trials. Others cannot, and are worth at most Kish's effective size."""
+    total = float(weights.sum())
+    return total if are_counts(weights) else min(total, total**2 / float(np.square(weights).sum()))
+
+
+def are_counts(weights: Floats) -> bool:
+    return bool((weights == np.rint(weights)).all())
+
+
+def error_correlation(correlation: float, rate: float) -> float:
+    """The correlation of two errors at `rate`, when the normal scores behind them have `correlation`."""
+    rate = min(max(rate, 1e-15), 1 - 1e-15)
+    slope = math.sqrt((1 - correlation) / (1 + correlation))
+    return max(1 - 2 * float(owens_t(ndtri(rate), slope)) / (rate * (1 - rate)), 0.0)
+
+
+def widening(subjects: float, confidence: float) -> float:
+    """The price of estimating a variance from few subjects: Student's t over the normal deviate, squared."""
+    level = max(confidence, 0.6)
+    return float(stdtrit(max(subjects - 1, 1), level) / ndtri(level)) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class _Grouping:
+    """Lists each trial under one subject, or under both of its subjects."""
+
+    rows: Ints | slice
+    codes: Ints
+    weights: Floats  # of every trial, listed or not
+
+    def _sums(self, values: Floats) -> Floats:
+        return np.bincount(self.codes, values[self.rows]).astype(np.float64, copy=False)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        return self._sums(self.weights)
+
+    @cached_property
+    def subjects(self) -> int:
+        return int(np.count_nonzero(self.sizes))
+
+    @cached_property
+    def balanced_subjects(self) -> float:
+        """The number of equally busy subjects that would be worth as much."""
+        return float(self.sizes.sum() ** 2 / np.square(self.sizes).sum())
+
+    @cached_property
+    def partners(self) -> float:
+        """How many other trials share a subject with the average trial."""
+        own = self._sums(self.weights * np.minimum(self.weights, 1)).sum()
+        return max(float((np.square(self.sizes).sum() - own) / self.weights.sum()), 0.0)
+
+    def correlation(self, values: Floats) -> float:
+        """An upper estimate of the correlation within subjects, by analysis of variance."""
+        listed = float(self.sizes.sum())
+        between_df, within_df = self.subjects - 1, listed - self.subjects
+        if between_df < 1 or within_df < 1:
+            return 1.0
+        centred = values - np.average(values[self.rows], weights=self.weights[self.rows])
+        present = self.sizes > 0
+        between = float((self._sums(self.weights * centred)[present] ** 2 / self.sizes[present]).sum())
+        within = float(self._sums(self.weights * centred**2).sum()) - between
+        if within <= 1e-9 * between:
+            return 1.0
+        ratio = between / between_df / (within / within_df) / fdtri(between_df, within_df, 1 - _CAUTION)
+        typical_size = listed * (1 - 1 / self.balanced_subjects) / between_df
+        return max(float((ratio - 1) / (ratio - 1 + typical_size)), 0.0)
+
+    def observed_excess(self, wrong: Bools) -> float:
+        """The design effect, less one, that the spread of these errors over the subjects shows."""
+        rate = float(np.average(wrong, weights=self.weights))
+        if not 0 < rate < 1 or self.subjects < 2:
+            return 0.0
+        residuals = wrong - rate
+        # Centring hides part of each subject's spread, and most of a dominant subject's.
+        room = np.maximum(1 - self.sizes / self.sizes.sum(), 1e-12)
+        spread = (self._sums(self.weights * residuals) ** 2 / room).sum()
+        alone = self._sums(self.weights * np.minimum(self.weights, 1) * residuals**2).sum()
+        return min(
+            max(float((spread - alone) / (self.weights.sum() * rate * (1 - rate))), 0.0), self.partners
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The trials behind one error rate: the positives, the negatives, or one kind of negative."""
+
+    weights: Floats
+    groups: Ints | None = None
+    scores: Floats | None = None
+
+    @classmethod
+    def of(cls, trials: Trials, rows: Bools, scores: Floats | None = None) -> Self:
+        """Take some rows of `trials`, and of the fused `scores` if there are any."""
+        groups = None if trials.groups is None else trials.groups[rows]
+        return cls(trials.counts[rows], groups, None if scores is None else scores[rows])
+
+    @cached_property
+    def size(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
+    def subjects(self) -> int | None:
+        """The number of subjects, where they are known."""
+        return None if self.groups is None else len(np.unique(self.groups[self.weights > 0]))
+
+    @cached_property
+    def dependent(self) -> bool:
+        """Whether any two trials share a subject."""
+        return any(grouping.partners > 0 for grouping in self._groupings)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the number of errors is binomial."""
+        return not self.dependent and are_counts(self.weights)
+
+    @cached_property
+    def measured(self) -> bool:
+        """Whether the scores are graded finely enough to show their correlation within subjects."""
+        return self._normal_scores is not None
+
+    def rate(self, wrong: Bools) -> float:
+        return min(float(self.weights[wrong].sum()) / self.size, 1.0) if self.size else 0.0
+
+    def effective_size(self, rate: float, wrong: Bools, confidence: float) -> float:
+        """How many independent trials would tell as much about an error rate near `rate`."""
+        if not self.dependent:
+            return independent_size(self.weights)
+        excesses = [self._excess(index, rate, wrong, confidence) for index in range(len(self._groupings))]
+        return self._shrunk(excesses)
+
+    def expected_size(self, rate: float, correlation: float) -> float:
+        """`effective_size` at a given correlation, before any score is seen."""
+        return self._shrunk(
+            [each.partners * error_correlation(correlation, rate) for each in self._groupings]
+        )
+
+    def bound(self, wrong: Bools, confidence: float, start: float = 0.0) -> tuple[float, float]:
+        """Return an upper confidence bound on the rate of `wrong`, and the effective size behind it.
+
+        Dependence grows with the rate, so the size is taken at `start` or at the bound, whichever is higher.
+        """
+        observed = self.rate(wrong)
+        rate = max(start, observed)
+        while True:
+            size = self.effective_size(min(rate, max(observed, 0.5)), wrong, confidence)
+            bound = upper_bound(observed * size, size, confidence)
+            if bound <= rate or not self.dependent:
+                return bound, size
+            rate = bound * 1.01
+
+    def _shrunk(self, excesses: list[float]) -> float:
+        if len(excesses) > 1:  # both ids add variance, and trials that share both were counted twice
+            first, second, pair, _ = excesses
+            excesses = [*excesses, first + second - pair]
+        return independent_size(self.weights) / (1 + max(excesses, default=0.0))
+
+    def _excess(self, index: int, rate: float, wrong: Bools, confidence: float) -> float:
+        """The design effect of one grouping, less one."""
+        grouping = self._groupings[index]
+        if grouping.subjects < 2 or not grouping.partners:
+            return grouping.partners
+        excess = grouping.observed_excess(wrong)
+        if self.measured:
+            excess = max(excess, grouping.partners * error_correlation(self._correlations[index], rate))
+        else:
+            assumed = grouping.partners * error_correlation(ASSUMED_CORRELATION, rate)
+            seen = min(float(self.weights[wrong].sum()), float(self.weights[~wrong].sum()), grouping.subjects)
+            excess = max(excess, (seen * excess + _ASSUMPTION_WEIGHT * assumed) / (seen + _ASSUMPTION_WEIGHT))
+        return min(excess * widening(grouping.balanced_subjects, confidence), grouping.partners)
+
+    @cached_property
+    def _groupings(self) -> tuple[_Grouping, ...]:
+        """By the one id; or else by the first id, the second, the pair, and the person in either place."""
+        if self.groups is None or not self.size:
+            return ()
+        codes = self.groups - self.groups.min()
+        first, second, everyone = codes[:, 0], codes[:, -1], slice(None)
+        strangers = np.flatnonzero(first != second)
+        if not len(strangers):
+            return (_Grouping(everyone, first, self.weights),)
+        pairs = np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+        rows = np.concatenate((np.arange(len(first)), strangers))
+        people = _Grouping(rows, np.concatenate((first, second[strangers])), self.weights)
+        return (*(_Grouping(everyone, each, self.weights) for each in (first, second, pairs)), people)
+
+    @cached_property
+    def _normal_scores(self) -> Floats | None:
+        """Each score's mean position on the normal scale, unless ties hide too much of it."""
+        if self.scores is None or not self.size:
+            return None
+        values, rows = np.unique(self.scores, return_inverse=True)
+        shares = np.bincount(rows, self.weights, len(values)) / self.size
+        edges = np.minimum(np.concatenate(([0.0], shares.cumsum())), 1)
+        density = np.exp(-(ndtri(edges) ** 2) / 2) / math.sqrt(2 * math.pi)
+        means = -np.diff(density) / np.maximum(shares, 1e-12)
+        return np.asarray(means[rows]) if (shares * means**2).sum() >= _LEAST_INFORMATION else None
+
+    @cached_property
+    def _correlations(self) -> list[float]:
+        normal = self._normal_scores
+        assert normal is not None
+        information = float(np.average(normal**2, weights=self.weights))  # ties weaken a correlation by this
+        return [min(grouping.correlation(normal) / information, 1.0) for grouping in self._groupings]
