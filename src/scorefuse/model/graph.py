@@ -14,9 +14,14 @@ Every target must give the same answer, which takes three rules:
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from typing import Any, Literal, TypeAlias
+
+from scorefuse.base.errors import InputError
+from scorefuse.model import elementary
 
 Op: TypeAlias = Literal[
     "score",  # data: the column's position
@@ -34,6 +39,27 @@ Op: TypeAlias = Literal[
 CONDITIONS = frozenset(("ge", "gt", "and", "or", "missing", "present"))
 LARGEST = 1e150  # no fused score is larger, so squares and thresholds beyond it stay finite
 _EXP_RANGE = 600.0  # PostgreSQL refuses to underflow
+MAX_STEPS = 2_000_000
+
+_allowance: ContextVar[list[int] | None] = ContextVar("allowance", default=None)
+
+
+@contextmanager
+def bounded() -> Iterator[None]:
+    """Refuse a graph as soon as it outgrows `MAX_STEPS`: a short, damaged file can describe a vast one."""
+    token = _allowance.set([MAX_STEPS])
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
+
+
+def spend(steps: int) -> None:
+    """Count work toward the limit of the graph that is being built."""
+    if allowance := _allowance.get():
+        allowance[0] -= steps
+        if allowance[0] < 0:
+            raise InputError(f"the model takes more than {MAX_STEPS:,} steps to score one trial")
 
 
 class Node:
@@ -42,6 +68,7 @@ class Node:
     __slots__ = ("args", "data", "gaps", "op")
 
     def __init__(self, op: Op, *args: "Value", data: Any = None, gaps: bool | None = None) -> None:
+        spend(1)
         self.op, self.args, self.data = op, args, data
         self.gaps: bool = any(map(may_be_missing, args)) if gaps is None else gaps
 
@@ -198,11 +225,11 @@ def clip(value: Value, low: float, high: float) -> Value:
 
 def exp(value: Value) -> Value:
     """The exponential, of an argument kept within 600 of 0."""
-    return _apply("exp", math.exp, clip(value, -_EXP_RANGE, _EXP_RANGE))
+    return _apply("exp", elementary.exp, clip(value, -_EXP_RANGE, _EXP_RANGE))
 
 
 def log(value: Value) -> Value:
-    return _apply("log", math.log, value)
+    return _apply("log", elementary.log, value)
 
 
 def sqrt(value: Value) -> Value:

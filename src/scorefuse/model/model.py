@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scorefuse.base.arrays import Bools, Floats
 from scorefuse.base.files import PathLike
@@ -14,6 +15,7 @@ from scorefuse.base.threads import thread_count
 from scorefuse.model import graph
 from scorefuse.model.chain import pooled, split_at_pool
 from scorefuse.model.engines import Runner
+from scorefuse.model.engines.single import Single, one_trial
 from scorefuse.model.forms.base import Chain, apply_chain
 from scorefuse.model.graph import Value
 from scorefuse.model.program import Program
@@ -62,7 +64,7 @@ class Model:
 
     def decide(self, X: Any) -> Bools:
         """Whether each trial is accepted."""
-        return self.run(X, ("decision",))[:, 0] > 0
+        return self._run(X, ("decision",), None, np.bool_)[:, 0]
 
     def score(self, X: Any) -> Floats:
         """The fused score. Higher means positive."""
@@ -79,10 +81,7 @@ class Model:
 
     def run(self, X: Any, outputs: tuple[Output, ...], n_jobs: int | None = None) -> Floats:
         """Several outputs in one pass: trials x outputs, with conditions as 1 or 0."""
-        inputs, threads = as_inputs(X, self.detectors, self.roles), thread_count(n_jobs)
-        if front := split_at_pool(self.forms)[0]:
-            inputs = self._pooled(front, inputs, threads)
-        return self._runner(outputs, len(inputs.detectors)).run(inputs, threads)
+        return self._run(X, outputs, n_jobs, np.float64)
 
     def program(self, outputs: tuple[Output, ...]) -> Program:
         """The whole way from raw scores to `outputs`, for exporters."""
@@ -102,6 +101,18 @@ class Model:
 
     def __getstate__(self) -> Mapping[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}  # without the runners
+
+    def _run(self, X: Any, outputs: tuple[Output, ...], n_jobs: int | None, dtype: type) -> NDArray[Any]:
+        if self._reads_scores_only and (trial := one_trial(X, self.detectors)):
+            return np.array([self._runner(outputs, len(trial)).run_one(trial)], dtype)
+        inputs, threads = as_inputs(X, self.detectors, self.roles), thread_count(n_jobs)
+        if front := split_at_pool(self.forms)[0]:
+            inputs = self._pooled(front, inputs, threads)
+        return self._runner(outputs, len(inputs.detectors)).run(inputs, threads, dtype)
+
+    @cached_property
+    def _reads_scores_only(self) -> bool:
+        return not self.roles.names and not split_at_pool(self.forms)[0]
 
     @cached_property
     def _runners(self) -> dict[tuple[Output, ...], Runner]:
@@ -127,11 +138,11 @@ class Model:
     def _formula(self, forms: Chain, outputs: tuple[Output, ...], raw: list[Value]) -> list[Value]:
         columns = self._oriented(raw)
         [score] = apply_chain(forms, columns)
-        read = graph.columns_read(score) or range(len(columns))
-        usable = graph.any_of(graph.present(columns[at]) for at in read)
+        read = graph.columns_read(score) if any(map(graph.may_be_missing, columns)) else []
+        usable = graph.any_of(graph.present(columns[at]) for at in read or range(len(columns)))
         [llr] = apply_chain(self.calibration, [score]) if "llr" in outputs else [0.0]
         accept = self.on_missing == "accept"
-        if not self._already_answers(forms, len(columns), usable, accept):
+        if not (usable is True or self._already_answers(score, len(columns), accept)):
             step = max(1.0, abs(self.threshold))
             score = graph.where(usable, score, self.threshold + (step if accept else -step))
         values: dict[Output, Value] = {
@@ -142,12 +153,10 @@ class Model:
         }
         return [values[output] for output in outputs]
 
-    def _already_answers(self, forms: Chain, width: int, usable: graph.Condition, accept: bool) -> bool:
+    def _already_answers(self, score: Value, width: int, accept: bool) -> bool:
         """Whether trials with no usable score get the right answer unaided, as they do from most rules."""
-        if usable is True:
-            return True
-        if self.roles.names:
+        program = Program.of([score], width)
+        if program.sides:
             return False
-        nothing = Inputs(scores=np.full((1, width), np.nan), detectors=self.detectors)
-        [[score]] = Runner(partial(apply_chain, forms), width).run(nothing)
-        return bool(score >= self.threshold if accept else score < self.threshold)
+        [empty] = Single(program).run([math.nan] * width)
+        return empty >= self.threshold if accept else empty < self.threshold

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from scorefuse.model.graph import Node, Op, Value
+from scorefuse.model.graph import Node, Op, Value, bounded
 
 Operand: TypeAlias = int | float  # an int is the position of an earlier step, a float is a constant
 Formula: TypeAlias = Callable[[list[Value]], Sequence[Value]]
@@ -23,30 +23,40 @@ class Program:
 
     steps: tuple[Step, ...]
     outputs: tuple[Operand, ...]
+    width: int  # the number of score columns
 
     @classmethod
     def trace(cls, formula: Formula, width: int, gaps: bool = True) -> "Program":
         """Record `formula` on `width` scores. With `gaps=False` it is for trials that miss none: shorter."""
-        results = formula([Node("score", data=column, gaps=gaps) for column in range(width)])
+        with bounded():
+            results = formula([Node("score", data=column, gaps=gaps) for column in range(width)])
+        return cls.of(results, width)
+
+    @classmethod
+    def of(cls, results: Sequence[Value], width: int) -> "Program":
+        """Lay out the graph that leads to `results`, depth first so that few values are held at once."""
         steps: list[Step] = []
         known: dict[tuple[Any, ...], int] = {}
         placed: dict[Node, int] = {}
-
-        def operand(value: Value) -> Operand:
-            return placed[value] if isinstance(value, Node) else float(value)
-
         pending = [value for value in reversed(results) if isinstance(value, Node)]
-        while pending:  # depth first without recursion, as graphs can be deep
+        while pending:  # without recursion, as graphs can be deep
             node = pending[-1]
-            waiting = [arg for arg in reversed(node.args) if isinstance(arg, Node) and arg not in placed]
-            if waiting:
-                pending += waiting
-            elif pending.pop() not in placed:
-                step = Step(node.op, tuple(map(operand, node.args)), node.data)
-                placed[node] = known.setdefault((step, *map(type, step.args)), len(steps))
-                if placed[node] == len(steps):
-                    steps.append(step)
-        return cls(tuple(steps), tuple(map(operand, results)))
+            operands: list[Operand] = []
+            for arg in node.args:
+                if not isinstance(arg, Node):
+                    operands.append(float(arg))
+                elif arg in placed:
+                    operands.append(placed[arg])
+                else:
+                    pending.append(arg)
+                    break
+            else:
+                key = (node.op, node.data, *operands, *map(type, operands))  # since 1 == 1.0
+                placed[pending.pop()] = position = known.setdefault(key, len(steps))
+                if position == len(steps):
+                    steps.append(Step(node.op, tuple(operands), node.data))
+        outputs = tuple(placed[value] if isinstance(value, Node) else float(value) for value in results)
+        return cls(tuple(steps), outputs, width)
 
     @cached_property
     def columns(self) -> tuple[int, ...]:
@@ -54,12 +64,22 @@ class Program:
         return tuple(sorted(step.data for step in self.steps if step.op == "score"))
 
     @cached_property
-    def last_use(self) -> list[int]:
-        """For each step, the last step that reads it; `len(steps)` for an output."""
-        last = [0] * len(self.steps)
-        readers = [*(step.args for step in self.steps), self.outputs]
-        for position, operands in enumerate(readers):
+    def sides(self) -> tuple[int, ...]:
+        """The steps that read a side column."""
+        return tuple(at for at, step in enumerate(self.steps) if step.op in ("measure", "category"))
+
+    @cached_property
+    def sources(self) -> dict[int, int]:
+        """The column that each input step reads, in a table of the scores followed by the `sides`."""
+        scores = {at: step.data for at, step in enumerate(self.steps) if step.op == "score"}
+        return scores | {at: column for column, at in enumerate(self.sides, self.width)}
+
+    @cached_property
+    def readers(self) -> list[list[int]]:
+        """For each step, the steps that read it, in order; `len(steps)` stands for an output."""
+        readers: list[list[int]] = [[] for _ in self.steps]
+        for position, operands in enumerate([*(step.args for step in self.steps), self.outputs]):
             for operand in operands:
                 if isinstance(operand, int):
-                    last[operand] = position
-        return last
+                    readers[operand].append(position)
+        return readers

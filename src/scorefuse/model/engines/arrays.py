@@ -1,16 +1,37 @@
-"""Runs a program with NumPy, a chunk of trials at a time so that its steps stay in the cache."""
+"""Runs a program with NumPy: the engine for batches that would not repay loading Numba."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from scorefuse.base.arrays import Floats
-from scorefuse.base.errors import InputError
-from scorefuse.model.program import Program, Step
-from scorefuse.trials.table import Codes, Inputs
+from scorefuse.model import elementary
+from scorefuse.model.program import Program
 
-_CHUNK = 16384
+_BLOCK = 8192  # trials at a time, so that the steps stay in the cache
+
+
+def _exp(x: Floats) -> Any:
+    fraction, power = elementary.exp_parts(x)
+    return np.ldexp(fraction, power.astype(np.int32))
+
+
+def _log(x: Floats) -> Any:
+    fraction, power = np.frexp(x)
+    small = fraction < elementary.SQRT_HALF
+    result = elementary.log_of_parts(fraction + fraction * small, power - small)
+    return np.log(x, out=result, where=(x <= 0) | (x == np.inf))
+
+
+def _locate(knots: Floats, x: Floats) -> Any:
+    return np.where(np.isnan(x), 0.0, np.searchsorted(knots, x, side="right"))
+
+
+def _take(table: Floats, position: Floats) -> Any:
+    return table[np.fmin(np.fmax(position, 0), len(table) - 1).astype(np.int64)]
+
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -18,8 +39,8 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "mul": np.multiply,
     "div": np.divide,
     "neg": np.negative,
-    "exp": np.exp,
-    "log": np.log,
+    "exp": _exp,
+    "log": _log,
     "sqrt": np.sqrt,
     "min": np.minimum,
     "max": np.maximum,
@@ -32,48 +53,37 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "missing": np.isnan,
     "present": lambda x: x == x,
     "where": np.where,
+    "locate": _locate,
+    "take": _take,
 }
 
 
-def source(step: Step, inputs: Inputs) -> Floats:
-    """The column that an input step reads."""
-    if step.op == "score":
-        return inputs.scores[:, step.data]
-    if step.op == "category":
-        name, levels = step.data
-        column = inputs.side[name]
-        if not isinstance(column, Codes):  # categories that look like numbers
-            from scorefuse.trials.columns import as_codes
+def run(program: Program, table: Floats) -> Floats:
+    """Return outputs x trials."""
+    functions = {
+        at: partial(_OPERATIONS[op], np.array(data, dtype=np.float64)) if data else _OPERATIONS[op]
+        for at, (op, operands, data) in enumerate(program.steps)
+        if operands
+    }
+    results = np.empty((len(program.outputs), len(table)))
+    with np.errstate(all="ignore"):
+        for start in range(0, len(table), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            values = _values(program, functions, table[rows])
+            for result, output in zip(results, program.outputs, strict=True):
+                np.add(values[output] if isinstance(output, int) else output, 0.0, out=result[rows])
+    return results
 
-            column = as_codes(column, name)
-        return column.among(levels).astype(np.float64)
-    measured = inputs.side[step.data]
-    if isinstance(measured, Codes):
-        raise InputError(f"column {step.data!r} held numbers when the model was fitted, but now holds text")
-    return measured
 
-
-def run(program: Program, inputs: Inputs) -> Floats:
-    sources = {at: source(step, inputs) for at, step in enumerate(program.steps) if not step.args}
-    tables = {at: np.array(step.data) for at, step in enumerate(program.steps) if step.args and step.data}
-    results = np.empty((len(program.outputs), len(inputs)))
-    for start in range(0, len(inputs), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        values: dict[int, Any] = {}
-        for at, (op, operands, _) in enumerate(program.steps):
-            args = [values[operand] if isinstance(operand, int) else operand for operand in operands]
-            if at in sources:
-                values[at] = np.ascontiguousarray(sources[at][rows])
-            elif op == "locate":
-                found = np.searchsorted(tables[at], args[0], side="right")
-                values[at] = np.where(np.isnan(args[0]), 0.0, found)
-            elif op == "take":
-                values[at] = tables[at].take(args[0].astype(np.int64), mode="clip")
-            else:
-                values[at] = _OPERATIONS[op](*args)
-            for operand in operands:
-                if isinstance(operand, int) and program.last_use[operand] == at:
-                    values.pop(operand, None)
-        for result, output in zip(results, program.outputs, strict=True):
-            result[rows] = values[output] if isinstance(output, int) else output
-    return results.T
+def _values(program: Program, functions: dict[int, Callable[..., Any]], table: Floats) -> list[Any]:
+    values: list[Any] = []
+    readers = program.readers
+    for at, (_, operands, _) in enumerate(program.steps):
+        if not operands:
+            values.append(np.ascontiguousarray(table[:, program.sources[at]]))
+            continue
+        values.append(functions[at](*[values[each] if type(each) is int else each for each in operands]))
+        for each in operands:
+            if type(each) is int and readers[each][-1] == at:
+                values[each] = None
+    return values
