@@ -6,15 +6,17 @@ from scorefuse.base.errors import InputError, RequirementError
 from scorefuse.base.lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from scorefuse import methods, plot
+    from scorefuse import methods, metrics, plot
     from scorefuse.estimators.classifier import FusionClassifier
     from scorefuse.estimators.ensemble import EnsembleFusionClassifier
     from scorefuse.exporters import export
     from scorefuse.metrics.evaluation import evaluate
+    from scorefuse.metrics.intervals import bootstrap
     from scorefuse.model.file import load
     from scorefuse.model.model import Model
     from scorefuse.operating.plan import plan
     from scorefuse.selection.compare import compare
+    from scorefuse.selection.contributions import contributions
     from scorefuse.selection.frontier import frontier
     from scorefuse.trials.reading import read
 
@@ -24,12 +26,15 @@ __all__ = [
     "InputError",
     "Model",
     "RequirementError",
+    "bootstrap",
     "compare",
+    "contributions",
     "evaluate",
     "export",
     "frontier",
     "load",
     "methods",
+    "metrics",
     "plan",
     "plot",
     "read",
@@ -41,12 +46,15 @@ __getattr__ = lazy_attributes(
         "EnsembleFusionClassifier": "estimators.ensemble:EnsembleFusionClassifier",
         "FusionClassifier": "estimators.classifier:FusionClassifier",
         "Model": "model.model:Model",
+        "bootstrap": "metrics.intervals:bootstrap",
         "compare": "selection.compare:compare",
+        "contributions": "selection.contributions:contributions",
         "evaluate": "metrics.evaluation:evaluate",
         "export": "exporters:export",
         "frontier": "selection.frontier:frontier",
         "load": "model.file:load",
         "methods": "methods",
+        "metrics": "metrics",
         "plan": "operating.plan:plan",
         "plot": "plot",
         "read": "trials.reading:read",

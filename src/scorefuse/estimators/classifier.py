@@ -16,8 +16,8 @@ from scorefuse.base.words import listed
 from scorefuse.methods.method import Method
 from scorefuse.model.model import Labelling
 from scorefuse.selection.fitting import fit_model
-from scorefuse.selection.job import Job, Names, Threshold, side_roles
-from scorefuse.trials.arrays import as_inputs, as_trials, column_names, position_names
+from scorefuse.selection.job import Names, Threshold, stated
+from scorefuse.trials.arrays import as_inputs, column_names
 from scorefuse.trials.columns import as_codes
 from scorefuse.trials.labels import Labels, is_known, read_labels
 from scorefuse.trials.table import Inputs
@@ -36,6 +36,7 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         The confidence at which `require` is certified. None gives a best estimate with no guarantee.
     cost_fp, cost_fn
         The costs of a false positive and a false negative. Unequal costs need a `prior`.
+        `cost_fp` and `prior` also take a number per kind of negative: "spoof=20,nontarget=10".
     prior
         The share of positives to plan for, or "data" for the training table's. 0.5 by default.
     lower
@@ -70,9 +71,9 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         method: str | Method = "auto",
         require: str | None = None,
         confidence: float | None = 0.95,
-        cost_fp: float = 1.0,
+        cost_fp: float | str = 1.0,
         cost_fn: float = 1.0,
-        prior: float | Literal["data"] | None = None,
+        prior: float | str | None = None,
         lower: Names | None = None,
         positive: object = None,
         on_missing: Literal["reject", "accept"] = "reject",
@@ -107,16 +108,11 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         """
         X = self._checked(X, reset=True)
         labels = self._read_labels(y)
-        roles = side_roles(
-            column_names(X) or position_names(X.shape[1]), self.user, self.quality, self.access
-        )
-        trials = as_trials(X, labels, groups=groups, sample_weight=sample_weight, kinds=kinds, roles=roles)
         options = self.get_params(deep=False)
-        for name in ("positive", "user", "quality", "access"):
-            del options[name]
         if not isinstance(self.random_state, Integral):
             options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
-        model, details = fit_model(trials, Job.stated(trials, **options))
+        trials, job = stated(X, labels, groups, sample_weight=sample_weight, kinds=kinds, **options)
+        model, details = fit_model(trials, job)
         self.model_ = replace(model, labelling=Labelling(positive=labels.positive))
         self.details_ = dict(details)
         return self
@@ -163,10 +159,10 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         values = column_or_1d(y, warn=True)
         column = as_codes(values, "the labels")
         if len(column.levels) > 2:
-            continuous = values.dtype.kind == "f" and np.any(values % 1 > 0)
+            what = "continuous: " if values.dtype.kind == "f" and np.any(values % 1 > 0) else ""
             raise InputError(
-                f"Only binary classification is supported, but the labels are {'continuous: ' * bool(continuous)}"
-                f"{listed(column.levels)}. For several kinds of negative, pass yes/no labels and `kinds`."
+                f"Only binary classification is supported. The labels are {what}{listed(column.levels)}. "
+                "For several kinds of negative, pass yes/no labels and `kinds`."
             )
         positive = self.positive
         if positive is None and not is_known(column.levels) and not self._positive_matters():
@@ -180,9 +176,9 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         return labels
 
     def _positive_matters(self) -> bool:
-        stated = (self.require, self.prior, self.lower, self.threshold)
+        given = (self.require, self.prior, self.lower, self.threshold)
         return (
-            any(x is not None for x in stated) or self.cost_fp != self.cost_fn or self.on_missing != "reject"
+            any(x is not None for x in given) or self.cost_fp != self.cost_fn or self.on_missing != "reject"
         )
 
     def __sklearn_tags__(self) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from scorefuse.metrics.costs import Costs
 from scorefuse.model.forms import Chain
-from scorefuse.operating.costs import Costs
 from scorefuse.operating.requirement import Requirement
 from scorefuse.trials.table import Trials
 

@@ -7,20 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scorefuse.base.arrays import Floats
-from scorefuse.base.errors import InputError, RequirementError
+from scorefuse.base.errors import InputError
 from scorefuse.base.threads import thread_map
 from scorefuse.methods.adaptive.defaults import adapted
 from scorefuse.methods.method import Fit
 from scorefuse.methods.registry import name_of
-from scorefuse.metrics.evaluation import evaluate
+from scorefuse.metrics.evaluation import Evaluation
 from scorefuse.model.model import Model
-from scorefuse.operating.guarantee import certify_threshold
-from scorefuse.operating.plan import aim
-from scorefuse.operating.threshold import inside_gap, threshold_meeting
+from scorefuse.operating.requirement import Requirement
+from scorefuse.operating.threshold import threshold_meeting
 from scorefuse.selection.deciding import as_fused, cost_threshold, fit_calibration
 from scorefuse.selection.directions import learn_lower
 from scorefuse.selection.job import Job
-from scorefuse.selection.reserve import reserve
 from scorefuse.trials.accesses import counted, weighted_rows
 from scorefuse.trials.splits import Fold, folds
 from scorefuse.trials.table import Trials
@@ -36,28 +34,32 @@ class Fitted(NamedTuple):
 
 def fit_model(trials: Trials, job: Job) -> Fitted:
     """Fit `job.method`, and certify it on trials kept from fitting if the job asks for that."""
-    trials = _canonical(counted(trials))
+    trials = canonical(counted(trials))
     if np.isnan(trials.scores[0]).all() and np.isnan(trials.scores).all():
         raise InputError("every score is missing")
     if job.task.requirement is None or job.confidence is None:
-        job = _directed(job, trials)
+        job = directed(job, trials)
         fit = _fuse(trials, job)
         return Fitted(freeze(fit, trials, job), fit.details)
+    return _certified(trials, job, job.task.requirement, job.confidence)
 
-    requirement, confidence = job.task.requirement, job.confidence
+
+def _certified(trials: Trials, job: Job, requirement: Requirement, confidence: float) -> Fitted:
+    # These load SciPy, which other fits can do without.
+    from scorefuse.operating.guarantee import certify_threshold
+    from scorefuse.operating.plan import aim
+    from scorefuse.selection.reserve import reserve
+
     split = reserve(trials, requirement, confidence, job.task.seed)
     train, kept = split.train, split.test
-    job = _directed(job, train)
+    job = directed(job, train)
     target = aim(requirement, confidence, weighted_rows(kept))
     fit = _fuse(train, replace(job, task=replace(job.task, requirement=target)))
     fused = _fused(fit, kept, job)
-    try:
-        threshold, certificate = certify_threshold(
-            fused.scores[:, 0], fused, requirement, confidence, job.task.costs
-        )
-    except RequirementError as error:
-        share = (kept.positives + kept.negatives) / (trials.positives + trials.negatives)
-        raise RequirementError(f"{error} (Counts are of the {share:.0%} kept from fitting.)") from None
+    share = (kept.positives + kept.negatives) / (trials.positives + trials.negatives)
+    threshold, certificate = certify_threshold(
+        fused.scores[:, 0], fused, requirement, confidence, job.task.costs, share
+    )
     model = _with_threshold(fit, threshold, kept if fit.overfits else trials, job)
     return Fitted(replace(model, certificate=certificate), fit.details)
 
@@ -92,16 +94,18 @@ def _with_threshold(fit: Fit, threshold: float, trials: Trials, job: Job) -> Mod
     return replace(_draft(fit, trials, job), threshold=threshold, calibration=calibration)
 
 
-def _canonical(trials: Trials) -> Trials:
+def canonical(trials: Trials) -> Trials:
     """Spell out a small table's repeats and sort it, so that its splits depend on its content alone."""
     if trials.roles.names or trials.positives + trials.negatives > _SMALL or len(trials) > _SMALL:
         return trials
     if trials.weights is not None and not np.any(trials.weights % 1):
         trials = replace(trials.take(np.arange(len(trials)).repeat(trials.weights.astype(int))), weights=None)
-    return trials.take(np.lexsort((trials.labels, *trials.scores.T)))
+    order = np.lexsort((trials.labels, *trials.scores.T))
+    return trials if np.all(order[1:] > order[:-1]) else trials.take(order)
 
 
-def _directed(job: Job, trials: Trials) -> Job:
+def directed(job: Job, trials: Trials) -> Job:
+    """The job with every direction settled."""
     return job if job.lower is not None else replace(job, lower=learn_lower(trials))
 
 
@@ -152,7 +156,4 @@ def _out_of_fold(fit: Fit, trials: Trials, job: Job) -> Trials:
 
 def _equal_error_threshold(fused: Trials) -> float:
     scored = fused.take(np.isfinite(fused.scores[:, 0]))
-    scores = scored.scores[:, 0]
-    threshold = evaluate(scored.labels, scores, sample_weight=scored.weights).eer_threshold
-    accepted = scores >= threshold
-    return inside_gap(scores[~accepted].max(initial=-np.inf), scores[accepted].min(initial=np.inf))
+    return Evaluation.of(scored, scored.scores[:, 0]).crossing.threshold

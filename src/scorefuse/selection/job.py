@@ -4,16 +4,18 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
 
 from scorefuse.base.errors import InputError
 from scorefuse.base.threads import thread_count
 from scorefuse.base.words import choices
 from scorefuse.methods.method import Method, Task
 from scorefuse.methods.registry import create
-from scorefuse.operating.costs import Costs
+from scorefuse.metrics.costs import Costs
 from scorefuse.operating.requirement import Requirement
-from scorefuse.trials.arrays import check_both_classes
+from scorefuse.trials.arrays import as_trials, check_both_classes, column_names, position_names
 from scorefuse.trials.table import SideRoles, Trials
 
 Threshold: TypeAlias = float | Literal["eer"] | None
@@ -40,9 +42,9 @@ class Job:
         method: str | Method = "auto",
         require: str | None = None,
         confidence: float | None = 0.95,
-        cost_fp: float = 1.0,
+        cost_fp: float | str = 1.0,
         cost_fn: float = 1.0,
-        prior: float | Literal["data"] | None = None,
+        prior: float | str | None = None,
         lower: Names | None = None,
         on_missing: Literal["reject", "accept"] = "reject",
         threshold: Threshold = None,
@@ -69,6 +71,29 @@ class Job:
             threads=thread_count(n_jobs),
         )
         return cls(create(method), task, confidence, _lower(lower, trials.detectors), threshold)
+
+
+def stated(
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    *,
+    sample_weight: Any = None,
+    kinds: Any = None,
+    positive: object = None,
+    user: str | int | None = None,
+    quality: Names | None = None,
+    access: str | int | None = None,
+    **options: Any,
+) -> tuple[Trials, Job]:
+    """Read the data and the options of a call in the manner of `FusionClassifier`."""
+    roles = SideRoles()
+    if any(role is not None for role in (user, quality, access)):
+        roles = side_roles(column_names(X) or position_names(np.shape(X)[-1]), user, quality, access)
+    trials = as_trials(
+        X, y, positive=positive, groups=groups, sample_weight=sample_weight, kinds=kinds, roles=roles
+    )
+    return trials, Job.stated(trials, **options)
 
 
 def _lower(names: Names | None, detectors: tuple[str, ...]) -> tuple[str, ...] | None:

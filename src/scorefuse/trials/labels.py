@@ -12,12 +12,14 @@ from scorefuse.base.words import listed
 from scorefuse.trials.columns import as_codes, as_text
 from scorefuse.trials.table import Codes
 
-_POSITIVE = frozenset(
-    ["1", "true", "t", "yes", "y", "positive", "pos", "target", "tar", "tgt", "genuine", "client", "bonafide", "match", "mated", "same", "accept"]
-)
-_NEGATIVE = frozenset(
-    ["0", "-1", "false", "f", "no", "n", "negative", "neg", "nontarget", "non", "impostor", "imposter", "imp", "spoof", "attack", "nonmatch", "nomatch", "mismatch", "nonmated", "different", "reject"]
-)
+_POSITIVE = frozenset({
+    "1", "true", "t", "yes", "y", "positive", "pos", "target", "tar", "tgt", "genuine", "client", "bonafide",
+    "match", "mated", "same", "accept",
+})  # fmt: skip
+_NEGATIVE = frozenset({
+    "0", "-1", "false", "f", "no", "n", "negative", "neg", "nontarget", "non", "impostor", "imposter", "imp",
+    "spoof", "attack", "nonmatch", "nomatch", "mismatch", "nonmated", "different", "reject",
+})  # fmt: skip
 MAX_CLASSES = 100
 
 

@@ -38,9 +38,8 @@ class Folds:
     @cached_property
     def tested(self) -> Trials:
         """All test parts in order: the trials that concatenated out-of-fold results belong to."""
-        trials = self.splits[0].trials
         rows = [np.flatnonzero(fold.test_counts) for fold in self.splits]
-        tested = trials.take(np.concatenate(rows))
+        tested = self.splits[0].trials.take(np.concatenate(rows))
         if self.splits[0].test_counts.dtype == bool:
             return tested
         counts = [fold.test_counts[part] for fold, part in zip(self.splits, rows, strict=True)]

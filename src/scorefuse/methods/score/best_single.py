@@ -37,7 +37,8 @@ class BestSingle(Method):
         else:
             raise InputError(f"no detector {self.detector!r}: {choices(self.detector, trials.detectors)}")
         gap = Fill(values=(LARGEST if task.on_missing == "accept" else -LARGEST,))
-        return Fit((Select(columns=(best,)), Clip(low=(-LARGEST,), high=(LARGEST,)), gap))
+        forms = (Select(columns=(best,)), Clip(low=(-LARGEST,), high=(LARGEST,)), gap)
+        return Fit(forms, details={"detector": trials.detectors[best]})
 
 
 def _loss(trials: Trials, column: int, task: Task) -> tuple[bool, float]:

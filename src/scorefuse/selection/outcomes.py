@@ -1,0 +1,120 @@
+"""How a model, or a way of fitting one, does on labelled trials."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from scorefuse.base import progress
+from scorefuse.base.arrays import Bools, Floats
+from scorefuse.base.errors import RequirementError
+from scorefuse.base.threads import thread_map
+from scorefuse.metrics.costs import Costs
+from scorefuse.metrics.rates import Rates, count_rates
+from scorefuse.model.model import Model, Output
+from scorefuse.operating.threshold import NEVER
+from scorefuse.selection.fitting import fit_model
+from scorefuse.selection.job import Job
+from scorefuse.trials.accesses import counted, weighted_rows
+from scorefuse.trials.splits import Fold, Folds, folds
+from scorefuse.trials.table import Trials
+
+FOLDS = 5
+_OUTPUTS: tuple[Output, ...] = ("decision", "score", "llr", "usable")
+TRAINING = "the training trials (too few to hold any out, so this flatters the model)"
+_AMPLE = 20_000  # trials of the rarer class, from which one fold's figures are precise enough
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One decision for each of `trials`."""
+
+    trials: Trials
+    accepted: Bools
+    score: Floats  # the fused score; across folds, less each fold's own threshold
+    llr: Floats
+    usable: Bools
+    costs: Costs
+    source: str  # completes "measured on ..."
+    uncertified: bool = False  # the folds aimed at a requirement that they were too small to certify
+
+    @cached_property
+    def rates(self) -> Rates:
+        return count_rates(self.trials, self.accepted)
+
+    @property
+    def cost(self) -> float:
+        return self.costs.of_rates(self.rates)
+
+    def summary(self) -> dict[str, Any]:
+        unusable = float(self.trials.counts[~self.usable].sum())
+        return {**self.rates.summary(), "cost": self.cost, "unusable": round(unusable), "source": self.source}
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """The outcome of fitting on each fold's training part and deciding its test part."""
+
+    outcome: Outcome
+    details: Sequence[Mapping[str, Any]]  # of each fit
+
+
+def outcome_of(model: Model, trials: Trials, source: str, n_jobs: int | None = None) -> Outcome:
+    """Decide `trials` with a frozen model. An access counts once."""
+    trials = counted(trials)
+    return _outcome(trials, model.run(trials, _OUTPUTS, n_jobs), model.costs, source)
+
+
+def _outcome(trials: Trials, outputs: Floats, costs: Costs, source: str) -> Outcome:
+    decision, score, llr, usable = (outputs if trials.weights is None else outputs[trials.weights > 0]).T
+    return Outcome(weighted_rows(trials), decision > 0, score, llr, usable > 0, costs, source)
+
+
+def validation_folds(trials: Trials, seed: int, count: int = FOLDS) -> Folds:
+    """Folds to report on. A very large table needs only one of them."""
+    parts = folds(counted(trials), count, seed)
+    ample = min(trials.positives, trials.negatives) >= count * _AMPLE and trials.groups is None
+    return Folds(parts.splits[:1]) if ample else parts
+
+
+def validate(parts: Folds, job: Job) -> Validation:
+    """Repeat the whole job in each fold, so that neither its choices nor its threshold see the test part."""
+    threads = job.task.threads
+    shared = replace(job, task=replace(job.task, threads=max(1, threads // len(parts.splits))))
+
+    with progress.step("Cross-validating", len(parts.splits)) as advance:
+
+        def one(fold: Fold) -> tuple[Floats, Mapping[str, Any]]:
+            model, details = fit_model(fold.train, shared)
+            outputs = model.run(fold.test, _OUTPUTS, shared.task.threads)
+            outputs[:, 1] -= model.threshold if abs(model.threshold) < NEVER else 0
+            advance(1)
+            return outputs, details
+
+        outputs, details = zip(*thread_map(one, parts.splits, threads), strict=True)
+    outcome = _outcome(parts.tested, np.concatenate(outputs), job.task.costs, _source(parts))
+    return Validation(outcome, details)
+
+
+def _source(parts: Folds) -> str:
+    trials = parts.splits[0].trials
+    how = "one split" if len(parts.splits) == 1 else f"{len(parts.splits)}-fold cross-validation"
+    by = " by subject" if trials.groups is not None and trials.roles.user is None else ""
+    return f"held-out trials ({how}{by})"
+
+
+def expected_outcome(model: Model, trials: Trials, parts: Folds, job: Job) -> Outcome:
+    """The most honest figures that `trials` can give for `model`, which `job` fitted on them."""
+    attempts = [(job, "")]
+    if job.certifies:
+        uncertified = "; a fold is too small to certify, so it aims at the limit with no margin"
+        attempts.append((replace(job, confidence=None), uncertified))
+    for attempt, remark in attempts if parts.splits else ():
+        try:
+            outcome = validate(parts, attempt).outcome
+        except RequirementError:
+            continue
+        return replace(outcome, source=f"{outcome.source[:-1]}{remark})", uncertified=bool(remark))
+    return outcome_of(model, trials, TRAINING, job.task.threads)
