@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from scorefuse.estimators.classifier import FusionClassifier
     from scorefuse.estimators.ensemble import EnsembleFusionClassifier
     from scorefuse.exporters import export
+    from scorefuse.methods.decision.specification import Specification
     from scorefuse.metrics.evaluation import evaluate
     from scorefuse.metrics.intervals import bootstrap
     from scorefuse.model.file import load
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from scorefuse.operating.plan import plan
     from scorefuse.selection.compare import compare
     from scorefuse.selection.contributions import contributions
+    from scorefuse.selection.design import design, predicted_rates
     from scorefuse.selection.frontier import frontier
     from scorefuse.trials.reading import read
 
@@ -26,9 +28,11 @@ __all__ = [
     "InputError",
     "Model",
     "RequirementError",
+    "Specification",
     "bootstrap",
     "compare",
     "contributions",
+    "design",
     "evaluate",
     "export",
     "frontier",
@@ -37,6 +41,7 @@ __all__ = [
     "metrics",
     "plan",
     "plot",
+    "predicted_rates",
     "read",
 ]
 
@@ -46,9 +51,11 @@ __getattr__ = lazy_attributes(
         "EnsembleFusionClassifier": "estimators.ensemble:EnsembleFusionClassifier",
         "FusionClassifier": "estimators.classifier:FusionClassifier",
         "Model": "model.model:Model",
+        "Specification": "methods.decision.specification:Specification",
         "bootstrap": "metrics.intervals:bootstrap",
         "compare": "selection.compare:compare",
         "contributions": "selection.contributions:contributions",
+        "design": "selection.design:design",
         "evaluate": "metrics.evaluation:evaluate",
         "export": "exporters:export",
         "frontier": "selection.frontier:frontier",
@@ -57,6 +64,7 @@ __getattr__ = lazy_attributes(
         "metrics": "metrics",
         "plan": "operating.plan:plan",
         "plot": "plot",
+        "predicted_rates": "selection.design:predicted_rates",
         "read": "trials.reading:read",
     },
 )

@@ -8,5 +8,6 @@ __all__ = ["create", "names"]
 __getattr__ = lazy_attributes(
     "scorefuse",
     {place.partition(":")[2]: place for place in PLACES.values()}
-    | {name: f"methods.method:{name}" for name in ("Method", "Fit", "Task")},
+    | {name: f"methods.method:{name}" for name in ("Method", "Fit", "Task")}
+    | {"Swarm": "methods.decision.swarm:Swarm", "truth_tables": "methods.decision.truth_tables"},
 )

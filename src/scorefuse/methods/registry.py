@@ -1,7 +1,7 @@
 """Every method by name. A new method is one class and one line here."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from scorefuse.base.errors import InputError
@@ -75,17 +75,28 @@ def create(method: "str | Method", options: Mapping[str, Any] | None = None) -> 
 
     if isinstance(method, Method):
         return method
-    chosen = method_class(method)
-    types = get_type_hints(chosen)
-    known = [each.name for each in fields(chosen)]
-    values = {}
-    for option, value in (options or {}).items():
-        name = option.replace("-", "_")
-        if name not in known:
+    made: Method = _configured(method_class(method), method, options or {})
+    return made
+
+
+def _configured(settings: Any, owner: str, options: Mapping[str, Any]) -> Any:
+    """Build a dataclass from options. `swarm.steps` sets a field of the dataclass in the field `swarm`."""
+    known = [each.name for each in fields(settings)]
+    values: dict[str, Any] = {}
+    nested: dict[str, dict[str, Any]] = {}
+    for option, value in options.items():
+        name, _, inner = option.replace("-", "_").partition(".")
+        kind = get_type_hints(settings).get(name)
+        if name not in known or (inner and not is_dataclass(kind)):
             advice = choices(name, known) if known else "it has none"
-            raise InputError(f"{method} has no option {option!r}: {advice}")
-        values[name] = _converted(value, types[name], f"option {option} of {method}")
-    return chosen(**values)
+            raise InputError(f"{owner} has no option {option!r}: {advice}")
+        if inner:
+            nested.setdefault(name, {})[inner] = value
+        else:
+            values[name] = _converted(value, kind, f"option {option} of {owner}")
+    for name, group in nested.items():
+        values[name] = _configured(get_type_hints(settings)[name], name, group)
+    return settings(**values)
 
 
 def _converted(value: Any, annotation: Any, what: str) -> Any:

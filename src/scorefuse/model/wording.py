@@ -17,8 +17,9 @@ def decision_in_words(model: "Model") -> str:
     if model.threshold <= ALWAYS:
         return "accept every trial"
     terms: list[Term] | None = [Term(name, name in model.lower) for name in model.detectors]
-    for form in model.forms:
-        terms = terms and form.describe(terms)
+    for at, form in enumerate(model.forms, start=1):
+        cut = form.describe_cut(terms, model.threshold) if terms and at == len(model.forms) else None
+        terms = [cut] if cut else terms and form.describe(terms)
     if not terms:
         few = len(model.detectors) <= _NAMES_SHOWN
         names = ", ".join(model.detectors) if few else f"{len(model.detectors)} detectors"

@@ -14,7 +14,6 @@ from scorefuse.methods.method import Fit
 from scorefuse.methods.registry import name_of
 from scorefuse.metrics.evaluation import Evaluation
 from scorefuse.model.model import Model
-from scorefuse.operating.requirement import Requirement
 from scorefuse.operating.threshold import threshold_meeting
 from scorefuse.selection.deciding import as_fused, cost_threshold, fit_calibration
 from scorefuse.selection.directions import learn_lower
@@ -41,26 +40,28 @@ def fit_model(trials: Trials, job: Job) -> Fitted:
         job = directed(job, trials)
         fit = _fuse(trials, job)
         return Fitted(freeze(fit, trials, job), fit.details)
-    return _certified(trials, job, job.task.requirement, job.confidence)
+    from scorefuse.selection.reserve import reserve  # loads SciPy, which other fits can do without
+
+    split = reserve(trials, job.task.requirement, job.confidence, job.task.seed)
+    return fit_certified(split.train, split.test, job)
 
 
-def _certified(trials: Trials, job: Job, requirement: Requirement, confidence: float) -> Fitted:
-    # These load SciPy, which other fits can do without.
+def fit_certified(train: Trials, kept: Trials, job: Job) -> Fitted:
+    """Fit on `train`, then set and certify the threshold on `kept`, for a job that certifies."""
     from scorefuse.operating.guarantee import certify_threshold
     from scorefuse.operating.plan import aim
-    from scorefuse.selection.reserve import reserve
 
-    split = reserve(trials, requirement, confidence, job.task.seed)
-    train, kept = split.train, split.test
+    requirement, confidence = job.task.requirement, job.confidence
+    assert requirement is not None and confidence is not None
     job = directed(job, train)
     target = aim(requirement, confidence, weighted_rows(kept))
     fit = _fuse(train, replace(job, task=replace(job.task, requirement=target)))
     fused = _fused(fit, kept, job)
-    share = (kept.positives + kept.negatives) / (trials.positives + trials.negatives)
+    share = 1 / (1 + (train.positives + train.negatives) / (kept.positives + kept.negatives))
     threshold, certificate = certify_threshold(
         fused.scores[:, 0], fused, requirement, confidence, job.task.costs, share
     )
-    model = _with_threshold(fit, threshold, kept if fit.overfits else trials, job)
+    model = _with_threshold(fit, threshold, kept, job)
     return Fitted(replace(model, certificate=certificate), fit.details)
 
 

@@ -12,7 +12,7 @@ from pydantic import AllowInfNan, BaseModel, ConfigDict, Field, PlainSerializer,
 
 from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import InputError
-from scorefuse.model.graph import Value
+from scorefuse.model.graph import Value, spend
 from scorefuse.trials.table import Codes
 
 Number: TypeAlias = Annotated[float, Strict(), AllowInfNan(False)]
@@ -54,6 +54,10 @@ class Form(BaseModel, ABC):
         """The output columns in words, or None if no short formula would do."""
         return None
 
+    def describe_cut(self, columns: Sequence[Term], threshold: float) -> Term | None:
+        """As a chain's last form, the condition under which its output reaches `threshold`, in words."""
+        return None
+
 
 class AcrossSamples(Form):
     """A form that pools the samples of each access. A chain holds at most one, and not in a branch."""
@@ -93,4 +97,5 @@ Chain: TypeAlias = tuple[Annotated[Form, PlainValidator(_read), PlainSerializer(
 def apply_chain(forms: Chain, columns: Sequence[Value]) -> list[Value]:
     for form in forms:
         columns = form.apply(columns)
+        spend(len(columns) + 1)  # a damaged file cannot double its columns without end
     return list(columns)
