@@ -139,7 +139,7 @@ def test_what_a_refusal_offers_can_be_certified(seed, sizes, require):
 
 
 def test_a_refusal_counts_subjects():
-    with pytest.raises(RequirementError, match=r"at least [\d,]+ positives from \d+ subjects"):
+    with pytest.raises(RequirementError, match=r"about [\d,]+ positives from \d+ subjects"):
         certify(sample(0, [100] * 6, 0.5), "tpr>=0.99")
 
 

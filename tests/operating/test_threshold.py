@@ -87,7 +87,7 @@ def test_two_limits_leave_the_choice_to_the_costs():
 
 def test_a_limit_per_kind():
     labels = ["spoof", "target", "nontarget", "target"]
-    assert meeting([1, 2, 3, 4], labels, "fpr[spoof]<=0")[1].fpr_by_kind == {"nontarget": 1, "spoof": 0}
+    assert meeting([1, 2, 3, 4], labels, "fpr[Spoof]<=0")[1].fpr_by_kind == {"nontarget": 1, "spoof": 0}
     with pytest.raises(InputError, match="did you mean 'spoof'"):
         meeting([1, 2, 3, 4], labels, "fpr[spof]<=0")
 

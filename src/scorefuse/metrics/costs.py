@@ -1,7 +1,7 @@
 """What each error costs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -11,6 +11,7 @@ from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import choices, listed
 from scorefuse.metrics.rates import Rates, count_rates
+from scorefuse.trials.labels import plain
 from scorefuse.trials.table import Trials
 
 
@@ -182,26 +183,26 @@ def _read(name: str, value: float | str, counts: Rates) -> float | dict[str, flo
     try:
         if "=" not in value:
             return float(value)
-        numbers = {kind.strip(): float(number) for kind, _, number in pairs}
+        given = [(kind.strip(), float(number)) for kind, _, number in pairs]
     except ValueError:
         other = "'data', " if name == "prior" else ""
         raise InputError(
             f"{name} must be a number, {other}or a number per kind of negative (spoof=0.1,nontarget=0.2), "
             f"not {value[:80]!r}"
         ) from None
-    if len(numbers) < len(pairs):
+    numbers = {known_kind(kind, counts.kinds): number for kind, number in given}
+    if len(numbers) < len(given):
         raise InputError(f"{name} names a kind of negative twice")
-    _check_kinds(name, numbers, counts)
+    if absent := [kind for kind in counts.kinds if kind not in numbers]:
+        raise InputError(f"{name} must name every kind of negative, and lacks {listed(absent)}")
     return numbers
 
 
-def _check_kinds(name: str, numbers: Mapping[str, float], counts: Rates) -> None:
-    if not counts.kinds:
-        raise InputError(f"{name} names kinds of negative, but these trials have only one kind")
-    for kind in numbers:
-        if kind not in counts.kinds:
-            raise InputError(
-                f"{name}: {kind[:80]!r} is not a kind of negative; {choices(kind, counts.kinds)}"
-            )
-    if absent := [kind for kind in counts.kinds if kind not in numbers]:
-        raise InputError(f"{name} must name every kind of negative, and lacks {listed(absent)}")
+def known_kind(name: str, kinds: Collection[str]) -> str:
+    """The data's spelling of a kind of negative that a user named."""
+    if name in kinds:
+        return name
+    if len(alike := [kind for kind in kinds if plain(kind) == plain(name)]) == 1:
+        return alike[0]
+    advice = choices(name, kinds) if kinds else "these trials' negatives are all of one kind"
+    raise InputError(f"{name[:80]!r} is not a kind of negative; {advice}")

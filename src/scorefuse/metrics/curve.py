@@ -24,7 +24,7 @@ class Tally:
     def of(cls, scores: Floats, weights: Floats | None, rows: Bools) -> Self:
         """Sort the chosen rows, leaving out those that count for nothing."""
         if weights is None:  # sorting values is several times faster than sorting row numbers
-            chosen = scores.compress(rows)
+            chosen = scores[rows]
             chosen.sort()
             return cls(chosen)
         kept = np.flatnonzero(rows & (weights != 0))
@@ -159,7 +159,7 @@ class Curve:
 
         near: list[tuple[float | None, Rates]] = []
         for scores in (self.positives.scores, self.negatives.scores):
-            past = bisect_left(scores, 0, key=lambda score: lead(self.rates_at(score)))
+            past = bisect_left(scores, 0.0, key=lambda score: lead(self.rates_at(score)))
             near += [(float(score), self.rates_at(score)) for score in scores[max(past - 1, 0) : past + 1]]
         near.append((None, Rates(fn=positives, tn=negatives)))
         return min(near, key=lambda point: (abs(lead(point[1])), point[1].hter))

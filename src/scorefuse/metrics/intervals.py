@@ -175,7 +175,7 @@ def bootstrap(
         measured(_flawless(resampler, costs, confidence)),
     )
     rows = zip(names, measured(evaluation), pooled, flawless, spreads, strict=True)
-    return {name: _settled(name, *values) for name, *values in rows}
+    return {row[0]: _settled(*row) for row in rows}
 
 
 def _settled(name: str, exact: float, pooled: float, flawless: float, spread: Interval) -> Interval:

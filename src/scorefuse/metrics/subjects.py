@@ -6,6 +6,7 @@ scale, gives the correlation of errors at any rate. The errors' own spread is a 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -17,9 +18,10 @@ from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.metrics.binomial import upper_bound
 from scorefuse.trials.table import Trials
 
-ASSUMED_CORRELATION = 0.5  # where no scores can tell; real biometric tables lie below it
-_ASSUMPTION_WEIGHT = 5.0  # the number of errors that speak as loudly as that assumption
+ASSUMED_CORRELATION = 0.5  # between a subject's scores, where the data cannot tell
+_ASSUMPTION_WEIGHT = 20.0  # the number of errors that speak as loudly as that assumption
 _LEAST_INFORMATION = 0.5  # the share of the normal scale's variance that ties must leave
+_PAIR_ALLOWANCE = 2.0  # look-alike pairs are rare but err together, more than normal scores predict
 _CAUTION = 0.7  # the confidence of the upper bound that stands in for an estimated correlation
 
 
@@ -128,7 +130,9 @@ class Sample:
     @cached_property
     def subjects(self) -> int | None:
         """The number of subjects, where they are known."""
-        return None if self.groups is None else len(np.unique(self.groups[self.weights > 0]))
+        return (
+            None if self.groups is None else max((each.subjects for each in self._groupings[-1:]), default=0)
+        )
 
     @cached_property
     def dependent(self) -> bool:
@@ -150,10 +154,7 @@ class Sample:
 
     def effective_size(self, rate: float, wrong: Bools, confidence: float) -> float:
         """How many independent trials would tell as much about an error rate near `rate`."""
-        if not self.dependent:
-            return independent_size(self.weights)
-        excesses = [self._excess(index, rate, wrong, confidence) for index in range(len(self._groupings))]
-        return self._shrunk(excesses)
+        return self._sizer(wrong, confidence)(rate)
 
     def expected_size(self, rate: float, correlation: float) -> float:
         """`effective_size` at a given correlation, before any score is seen."""
@@ -166,41 +167,58 @@ class Sample:
 
         Dependence grows with the rate, so the size is taken at `start` or at the bound, whichever is higher.
         """
-        observed = self.rate(wrong)
+        observed, size_at = self.rate(wrong), self._sizer(wrong, confidence)
         rate = max(start, observed)
         while True:
-            size = self.effective_size(min(rate, max(observed, 0.5)), wrong, confidence)
+            size = size_at(min(rate, max(observed, 0.5)))
             bound = upper_bound(observed * size, size, confidence)
             if bound <= rate or not self.dependent:
                 return bound, size
             rate = bound * 1.01
 
+    def _sizer(self, wrong: Bools, confidence: float) -> Callable[[float], float]:
+        """Read the trials once, and return the effective size as a function of the rate."""
+        if not self.dependent:
+            return lambda _: self._independent_size
+        observed = [grouping.observed_excess(wrong) for grouping in self._groupings]
+        events = self.size * min(self.rate(wrong), 1 - self.rate(wrong))
+        allowance = 1.0 if len(self._groupings) == 1 else _PAIR_ALLOWANCE
+
+        def excess(grouping: _Grouping, correlation: float, seen: float, rate: float) -> float:
+            if grouping.subjects < 2:
+                return grouping.partners
+            predicted = grouping.partners * error_correlation(correlation, rate)
+            if self.measured:
+                predicted *= allowance
+            else:  # an assumption gives way as errors accumulate
+                trust = _ASSUMPTION_WEIGHT / (_ASSUMPTION_WEIGHT + min(events, grouping.subjects))
+                predicted = trust * predicted + (1 - trust) * seen
+            return min(
+                max(seen, predicted) * widening(grouping.balanced_subjects, confidence), grouping.partners
+            )
+
+        parts = list(zip(self._groupings, self._correlations, observed, strict=True))
+        return lambda rate: self._shrunk([excess(*part, rate) for part in parts])
+
+    @cached_property
+    def _independent_size(self) -> float:
+        return independent_size(self.weights)
+
     def _shrunk(self, excesses: list[float]) -> float:
+        """The effective size, from each grouping's design effect less one."""
         if len(excesses) > 1:  # both ids add variance, and trials that share both were counted twice
             first, second, pair, _ = excesses
             excesses = [*excesses, first + second - pair]
-        return independent_size(self.weights) / (1 + max(excesses, default=0.0))
-
-    def _excess(self, index: int, rate: float, wrong: Bools, confidence: float) -> float:
-        """The design effect of one grouping, less one."""
-        grouping = self._groupings[index]
-        if grouping.subjects < 2 or not grouping.partners:
-            return grouping.partners
-        excess = grouping.observed_excess(wrong)
-        if self.measured:
-            excess = max(excess, grouping.partners * error_correlation(self._correlations[index], rate))
-        else:
-            assumed = grouping.partners * error_correlation(ASSUMED_CORRELATION, rate)
-            seen = min(float(self.weights[wrong].sum()), float(self.weights[~wrong].sum()), grouping.subjects)
-            excess = max(excess, (seen * excess + _ASSUMPTION_WEIGHT * assumed) / (seen + _ASSUMPTION_WEIGHT))
-        return min(excess * widening(grouping.balanced_subjects, confidence), grouping.partners)
+        return self._independent_size / (1 + max(excesses, default=0.0))
 
     @cached_property
     def _groupings(self) -> tuple[_Grouping, ...]:
         """By the one id; or else by the first id, the second, the pair, and the person in either place."""
         if self.groups is None or not self.size:
             return ()
-        codes = self.groups - self.groups.min()
+        codes = self.groups
+        if codes.min() < 0 or codes.max() > codes.size:  # a few rows of a large table need no long counters
+            codes = np.unique(codes, return_inverse=True)[1].reshape(codes.shape)
         first, second, everyone = codes[:, 0], codes[:, -1], slice(None)
         strangers = np.flatnonzero(first != second)
         if not len(strangers):
@@ -225,6 +243,7 @@ class Sample:
     @cached_property
     def _correlations(self) -> list[float]:
         normal = self._normal_scores
-        assert normal is not None
+        if normal is None:
+            return [ASSUMED_CORRELATION] * len(self._groupings)
         information = float(np.average(normal**2, weights=self.weights))  # ties weaken a correlation by this
         return [min(grouping.correlation(normal) / information, 1.0) for grouping in self._groupings]

@@ -125,7 +125,8 @@ class _Sequence:
 
         held = Evidence(limit, 0.0, sample.size, sample.subjects, self.size, 1.0).sample
         whole = f" That is about {amount(share)} in the whole table." if share < 1 else ""
-        return f"{limit} takes at least {amount(1)} kept from fitting, and there are {held}.{whole}"
+        hedge = "about" if subjects or rate else "at least"
+        return f"{limit} takes {hedge} {amount(1)} kept from fitting, and there are {held}.{whole}"
 
 
 def _choose(cuts: Cuts, allowed: Bools, requirement: Requirement, costs: Costs) -> tuple[int, float]:

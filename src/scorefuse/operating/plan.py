@@ -161,7 +161,7 @@ def _need(limit: Limit, confidence: float, errors: int, per_subject: int, correl
         excess = (per_subject - 1) * error_correlation(correlation, limit.most)
         return subjects * per_subject / (1 + min(excess * widening(subjects, confidence), per_subject - 1))
 
-    subjects = bisect_left(range(size + 1), size, key=worth)
+    subjects = bisect_left(range(size + 1), float(size), key=worth)
     trials = subjects * per_subject
     allowed = math.floor(errors * trials / max(size, 1))
     return Need(limit, trials, subjects, allowed, upper_bound(errors, size, 1 - POWER))

@@ -7,13 +7,12 @@ from typing import Self
 import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats
-from scorefuse.base.errors import InputError, RequirementError
-from scorefuse.base.words import choices
-from scorefuse.metrics.costs import Costs
+from scorefuse.base.errors import RequirementError
+from scorefuse.metrics.costs import Costs, known_kind
 from scorefuse.metrics.curve import Tally
 from scorefuse.metrics.gaps import ALWAYS, NEVER, inside_gap
 from scorefuse.operating.requirement import Limit, Requirement
-from scorefuse.trials.table import Trials
+from scorefuse.trials.table import Codes, Trials
 
 __all__ = [
     "ALWAYS",
@@ -78,13 +77,8 @@ def limited_rows(trials: Trials, limit: Limit) -> Bools:
     """The trials whose error rate `limit` concerns."""
     if limit.kind is None:
         return trials.labels if limit.rate == "fnr" else ~trials.labels
-    if trials.kinds is None:
-        raise InputError(f"cannot use the limit {limit}: these trials have only one kind of negative")
-    if limit.kind not in trials.kinds.levels:
-        raise InputError(
-            f"{limit.kind!r} is not a kind of negative; {choices(limit.kind, trials.kinds.levels)}"
-        )
-    return np.asarray(trials.kinds.codes == trials.kinds.levels.index(limit.kind))
+    kinds = trials.kinds or Codes(np.full(len(trials), -1), ())
+    return np.asarray(kinds.codes == kinds.levels.index(known_kind(limit.kind, kinds.levels)))
 
 
 class Cuts:

@@ -1,0 +1,35 @@
+"""`scorefuse plan`."""
+
+from scorefuse.cli.output import AsJson, say, say_json
+from scorefuse.metrics.subjects import ASSUMED_CORRELATION
+from scorefuse.operating import plan as planning
+
+
+def plan(
+    *,
+    require: str,
+    confidence: float = 0.95,
+    trials_per_subject: int = 1,
+    correlation: float = ASSUMED_CORRELATION,
+    as_json: AsJson = False,
+) -> None:
+    """Say how many trials and subjects a requirement needs.
+
+    Parameters
+    ----------
+    require
+        Limits such as "tpr>=0.98" or "tpr>=98%, fpr<=1%".
+    confidence
+        The confidence at which all the limits are to hold together.
+    trials_per_subject
+        How many trials of each class a subject gives.
+    correlation
+        The correlation between two scores of one subject.
+    """
+    result = planning.plan(
+        require, confidence, trials_per_subject=trials_per_subject, correlation=correlation
+    )
+    if as_json:
+        say_json(result.summary())
+    else:
+        say(str(result))

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+from scipy.special import ndtr
+from scipy.stats import binomtest, multivariate_normal, norm
+
+from scorefuse.base.errors import InputError
+from scorefuse.metrics import bootstrap, clopper_pearson, evaluate
+from scorefuse.metrics.costs import Costs
+from scorefuse.metrics.evaluation import FIGURES
+from scorefuse.metrics.intervals import paired_costs, rate_intervals
+from scorefuse.metrics.rates import count_rates
+from scorefuse.metrics.subgroups import subgroup_rates
+from scorefuse.metrics.subjects import error_correlation
+from scorefuse.trials.arrays import as_trials
+from scorefuse.trials.table import Codes
+
+
+def table(seed, subjects=40, each=50, correlation=0.0):
+    rng = np.random.default_rng(seed)
+    owners = np.repeat(np.arange(subjects), each)
+    labels = np.arange(len(owners)) % 2
+    noise = correlation**0.5 * rng.normal(size=(subjects, 2))[owners, labels]
+    return (
+        labels,
+        4 * labels - 2 + 2 * (noise + (1 - correlation) ** 0.5 * rng.normal(size=len(owners))),
+        owners,
+    )
+
+
+def width(interval):
+    return interval.high - interval.low
+
+
+@pytest.mark.parametrize(("events", "trials"), [(0, 7), (7, 7), (3, 10), (9856, 10000)])
+def test_clopper_pearson(events, trials):
+    assert clopper_pearson(events, trials) == pytest.approx(binomtest(events, trials).proportion_ci())
+
+
+def test_error_correlation_is_that_of_a_bivariate_normal():
+    both = multivariate_normal(cov=[[1, 0.4], [0.4, 1]]).cdf([norm.ppf(0.05)] * 2)
+    assert error_correlation(0.4, 0.05) == pytest.approx((both - 0.05**2) / (0.05 * 0.95), abs=1e-3)
+
+
+def test_rate_intervals_are_exact_without_subjects():
+    labels, scores, _ = table(0)
+    trials = as_trials(scores, labels)
+    intervals, rates = rate_intervals(trials, scores >= 0), count_rates(trials, scores >= 0)
+    assert intervals.exact
+    assert intervals.tpr == pytest.approx(clopper_pearson(rates.tp, rates.positives))
+
+
+@pytest.mark.parametrize("with_scores", [True, False])
+def test_rate_intervals_cover_with_subjects(with_scores):
+    covered = 0
+    for seed in range(150):
+        labels, scores, owners = table(seed, correlation=0.4)
+        trials = as_trials(scores, labels, groups=owners)
+        low, high = rate_intervals(trials, scores >= 1, scores=scores if with_scores else None).fpr
+        covered += low <= ndtr(-1.5) <= high
+    assert covered >= 139
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_bootstrap_agrees_with_resampling_rows(grouped):
+    labels, scores, owners = table(1, correlation=0.3)
+    rng, units = np.random.default_rng(0), np.arange(len(labels)).reshape(40 if grouped else len(labels), -1)
+    draws = [units[rng.integers(len(units), size=len(units))].ravel() for _ in range(400)]
+    slow = [evaluate(labels[rows], scores[rows]) for rows in draws]
+    ours = bootstrap(evaluate(labels, scores, groups=owners if grouped else None), replicates=400)
+    for name in FIGURES:
+        expected = np.quantile([getattr(each, name) for each in slow], [0.025, 0.975])
+        assert ours[name] == pytest.approx(expected, abs=0.2 * np.ptp(expected)), name
+
+
+def test_bootstrap_resamples_both_people():
+    rng = np.random.default_rng(0)
+    pairs = np.indices((60, 60)).reshape(2, -1).T
+    labels = rng.random(len(pairs)) < 0.5
+    scores = rng.normal(size=(60, 2))[pairs[:, 1], labels.astype(int)] + labels
+    one, two = (
+        bootstrap(evaluate(labels, scores, groups=ids), ["auc"], replicates=200)
+        for ids in (pairs[:, 0], pairs)
+    )
+    assert width(two["auc"]) > 3 * width(one["auc"])
+
+
+def test_no_errors_is_not_certainty():
+    intervals = bootstrap(evaluate([0, 1] * 10, [0, 1] * 10), ["eer", "partial_auc"], replicates=50)
+    assert intervals["eer"] == pytest.approx((0, 1 - 0.025 ** (1 / 20)))
+    assert intervals["partial_auc"].low < 0.9
+
+
+def test_one_subject_bounds_nothing():
+    labels, scores, _ = table(0)
+    assert bootstrap(evaluate(labels, scores, groups=labels), ["auc"], replicates=20) == {"auc": (0, 1)}
+
+
+def test_bootstrap_repeats_and_copes_with_awkward_scores():
+    labels = np.tile(["target", "spoof", "nontarget"], 40)
+    scores = np.random.default_rng(0).normal(labels == "target").round(1)
+    scores[:4] = -np.inf, np.inf, np.nan, np.inf
+    options = {"cost_fp": "spoof=3,nontarget=1", "prior": 0.6, "sample_weight": np.arange(1, 121) % 4 * 0.7}
+    evaluation = evaluate(labels, scores, **options)
+    intervals = bootstrap(evaluation, replicates=100)
+    assert intervals == bootstrap(evaluation, replicates=100)
+    assert all(low <= getattr(evaluation, name) <= high for name, (low, high) in intervals.items())
+    with pytest.raises(InputError, match="did you mean 'min_dcf'"):
+        bootstrap(evaluation, ["mindcf"])
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_paired_costs(grouped):
+    labels, scores, owners = table(2, correlation=0.2)
+    kinds = np.where(np.arange(len(labels)) % 3, "spoof", "nontarget")
+    trials = as_trials(scores, labels, kinds=kinds, groups=owners if grouped else None)
+    costs = Costs.stated(trials, "spoof=2,nontarget=1", 1, 0.6)
+    decisions = [scores >= 0, scores >= 0.02, scores >= 3]
+    paired = paired_costs(trials, decisions, costs, replicates=300)
+    assert paired.costs == pytest.approx([costs.of_rates(count_rates(trials, each)) for each in decisions])
+    assert all(low < cost < high for cost, (low, high) in zip(paired.costs, paired.intervals, strict=True))
+    same, near, far = paired.differences(0)
+    assert same == (0, 0)
+    assert width(near) < width(paired.intervals[0]) / 4
+    assert far.low > 0
+
+
+def test_subgroups_share_one_threshold():
+    trials = as_trials(np.zeros(6), [1, 0, 1, 0, 0, 1])
+    by = Codes(np.array([0, 0, 1, 1, 1, -1]), ("dev", "field"))
+    rows = subgroup_rates(trials, np.array([1, 0, 1, 1, 0, 0], bool), by)
+    expected = [(None, 0, None, None), ("dev", 1, 0, 0), ("field", 1, 0.5, 0.5)]
+    assert rows.select("subgroup", "tpr", "fpr", "cost").rows() == expected
