@@ -75,7 +75,7 @@ def test_points_agree_with_trying_every_threshold(seed):
     ours, points = evaluate(labels, scores), slow_points(labels, scores)
     nearest = min(points, key=lambda point: (round(abs(point[0] - point[1]), 12), sum(point)))
     assert ours.eer_crossing == pytest.approx(sum(nearest) / 2)
-    assert ours.hter(ours.crossing.threshold) == pytest.approx(ours.eer_crossing)
+    assert ours.hter(ours.eer_threshold) == pytest.approx(ours.eer_crossing)
     assert ours.min_hter == pytest.approx(min(map(sum, points)) / 2)
     for most in (0, 0.1, 0.5, 1):
         rates = ours.rates_at(ours.threshold_at(fpr=most))

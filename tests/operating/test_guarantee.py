@@ -146,7 +146,7 @@ def test_a_refusal_counts_subjects():
 def test_trials_with_no_score_count_as_errors():
     trials = sample(0, [1] * 400)
     trials.scores[:40] = -np.inf
-    with pytest.raises(RequirementError, match="more data would not help"):
+    with pytest.raises(RequirementError, match="even on the held-out trials"):
         certify(trials, "tpr>=0.95")
 
 

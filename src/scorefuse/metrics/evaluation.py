@@ -92,6 +92,11 @@ class Evaluation:
         """The mean of the two rates at `crossing`."""
         return self.curve.crossing[1].hter
 
+    @property
+    def eer_threshold(self) -> float:
+        """The threshold of `crossing`. The hull's EER may need a random mix of two thresholds."""
+        return self.crossing.threshold
+
     @cached_property
     def auc(self) -> float:
         """The chance that a positive scores above a negative, counting a tie as half."""

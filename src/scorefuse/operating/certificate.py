@@ -23,12 +23,12 @@ class Evidence:
 
     @property
     def sample(self) -> str:
-        """The trials in words, such as `1,000 positives from 20 subjects (worth 310 independent ones)`."""
+        """The trials in words, such as `1,000 positives from 20 subjects (worth 310 independent)`."""
         words = f"{self.trials:,.0f} {self.limit.population}"
         if self.subjects is not None:
             words += f" from {self.subjects:,} subject{'' if self.subjects == 1 else 's'}"
         if round(self.effective_size) < round(self.trials):
-            words += f" (worth {self.effective_size:,.0f} independent ones)"
+            words += f" (worth {self.effective_size:,.0f} independent)"
         return words
 
     def __str__(self) -> str:

@@ -156,7 +156,7 @@ def _refusal(tests: Sequence[_Sequence], requirement: Requirement, confidence: f
     elif strain[gap] <= 0.999:
         sentences += [test.shortfall(float(test.rates[gap]), share) for test in tests if not test.passed[gap]]
     else:
-        sentences.append("No threshold beats that even on the held-out trials, so more data would not help.")
+        sentences.append("No threshold does better than that even on the held-out trials themselves.")
 
     reachable, open_gaps = requirement, everywhere
     for test in sorted(tests, key=lambda test: not test.passed.any()):
