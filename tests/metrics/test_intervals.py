@@ -54,8 +54,8 @@ def test_rate_intervals_cover_with_subjects(with_scores):
     covered = 0
     for seed in range(150):
         labels, scores, owners = table(seed, correlation=0.4)
-        trials = as_trials(scores, labels, groups=owners)
-        low, high = rate_intervals(trials, scores >= 1, scores=scores if with_scores else None).fpr
+        trials = as_trials(scores if with_scores else scores >= 1, labels, groups=owners)
+        low, high = rate_intervals(trials, scores >= 1).fpr
         covered += low <= ndtr(-1.5) <= high
     assert covered >= 139
 

@@ -106,9 +106,10 @@ def test_the_second_person_of_a_pair_counts():
     assert not two.exact
 
 
-def test_flawless_decisions_of_few_subjects_do_not_certify():
+def test_flawless_decisions_of_few_subjects_certify_only_if_scores_vouch_for_them():
     trials, require = sample(0, [200] * 5), Requirement.parse("tpr>=0.98")
-    certificate = certify_decisions(trials.labels, trials, require, 0.95)
+    assert certify_decisions(trials.labels, trials, require, 0.95).holds  # the detector shows no dependence
+    certificate = certify_decisions(trials.labels, trials.with_scores(trials.labels * 1.0), require, 0.95)
     assert not certificate.holds
     assert "NOT certified" in str(certificate)
     assert "too few to tell" in str(certificate)

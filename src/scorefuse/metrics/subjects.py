@@ -22,6 +22,7 @@ ASSUMED_CORRELATION = 0.5  # between a subject's scores, where the data cannot t
 _ASSUMPTION_WEIGHT = 20.0  # the number of errors that speak as loudly as that assumption
 _LEAST_INFORMATION = 0.5  # the share of the normal scale's variance that ties must leave
 _PAIR_ALLOWANCE = 2.0  # look-alike pairs are rare but err together, more than normal scores predict
+_MOST_DETECTORS = 16  # that are read for their correlation
 _CAUTION = 0.7  # the confidence of the upper bound that stands in for an estimated correlation
 
 
@@ -115,13 +116,15 @@ class Sample:
 
     weights: Floats
     groups: Ints | None = None
-    scores: Floats | None = None
+    evidence: tuple[Floats, ...] = ()  # tables of scores that may show the dependence, best first
 
     @classmethod
     def of(cls, trials: Trials, rows: Bools, scores: Floats | None = None) -> Self:
         """Take some rows of `trials`, and of the fused `scores` if there are any."""
-        groups = None if trials.groups is None else trials.groups[rows]
-        return cls(trials.counts[rows], groups, None if scores is None else scores[rows])
+        if trials.groups is None:
+            return cls(trials.counts[rows])
+        fused = () if scores is None else (scores[rows, None],)
+        return cls(trials.counts[rows], trials.groups[rows], (*fused, trials.scores[rows, :_MOST_DETECTORS]))
 
     @cached_property
     def size(self) -> float:
@@ -147,7 +150,7 @@ class Sample:
     @cached_property
     def measured(self) -> bool:
         """Whether the scores are graded finely enough to show their correlation within subjects."""
-        return self._normal_scores is not None
+        return self._correlations is not None
 
     def rate(self, wrong: Bools) -> float:
         return min(float(self.weights[wrong].sum()) / self.size, 1.0) if self.size else 0.0
@@ -197,7 +200,8 @@ class Sample:
                 max(seen, predicted) * widening(grouping.balanced_subjects, confidence), grouping.partners
             )
 
-        parts = list(zip(self._groupings, self._correlations, observed, strict=True))
+        correlations = self._correlations or [ASSUMED_CORRELATION] * len(observed)
+        parts = list(zip(self._groupings, correlations, observed, strict=True))
         return lambda rate: self._shrunk([excess(*part, rate) for part in parts])
 
     @cached_property
@@ -229,21 +233,23 @@ class Sample:
         return (*(_Grouping(everyone, each, self.weights) for each in (first, second, pairs)), people)
 
     @cached_property
-    def _normal_scores(self) -> Floats | None:
-        """Each score's mean position on the normal scale, unless ties hide too much of it."""
-        if self.scores is None or not self.size:
-            return None
-        values, rows = np.unique(self.scores, return_inverse=True)
+    def _correlations(self) -> list[float] | None:
+        """Each grouping's correlation in the fused scores; or, if those are too coarse, in any detector."""
+        for columns in self.evidence:
+            found = [each for column in columns.T if (each := self._correlations_in(column))]
+            if found:
+                return [max(each) for each in zip(*found, strict=True)]
+        return None
+
+    def _correlations_in(self, scores: Floats) -> list[float] | None:
+        """Rank the scores onto the normal scale, ties at their mean. None if ties hide too much."""
+        values, rows = np.unique(scores, return_inverse=True)
         shares = np.bincount(rows, self.weights, len(values)) / self.size
         edges = np.minimum(np.concatenate(([0.0], shares.cumsum())), 1)
         density = np.exp(-(ndtri(edges) ** 2) / 2) / math.sqrt(2 * math.pi)
         means = -np.diff(density) / np.maximum(shares, 1e-12)
-        return np.asarray(means[rows]) if (shares * means**2).sum() >= _LEAST_INFORMATION else None
-
-    @cached_property
-    def _correlations(self) -> list[float]:
-        normal = self._normal_scores
-        if normal is None:
-            return [ASSUMED_CORRELATION] * len(self._groupings)
-        information = float(np.average(normal**2, weights=self.weights))  # ties weaken a correlation by this
+        information = float((shares * means**2).sum())  # ties weaken a correlation by this factor at most
+        if information < _LEAST_INFORMATION:
+            return None
+        normal = means[rows]
         return [min(grouping.correlation(normal) / information, 1.0) for grouping in self._groupings]
