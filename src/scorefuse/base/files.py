@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -25,6 +25,15 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
             raise InputError(f"cannot write {target}: it is inside the input folder {source}")
         if source.exists() and target.exists() and target.samefile(source):
             raise InputError(f"cannot write {target}: it is also an input; choose another name")
+
+
+def check_outputs(paths: Iterable[PathLike | None], inputs: Sequence[PathLike]) -> None:
+    """`check_output` for each path that is given. No two may be the same file."""
+    targets = [Path(path) for path in paths if path is not None]
+    for target in targets:
+        check_output(target, inputs)
+    if len({target.resolve() for target in targets}) < len(targets):
+        raise InputError(f"cannot write two outputs to {targets[0]}")
 
 
 @contextmanager

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.stats import rankdata
 
 from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import listed
+from scorefuse.methods.registry import name_of
 from scorefuse.metrics.intervals import PairedCosts, paired_costs
 from scorefuse.model.model import Model
 from scorefuse.selection.job import Job, stated
 from scorefuse.selection.outcomes import outcome_of
 from scorefuse.selection.tournament import Entry, Ground, play
-from scorefuse.trials.splits import thinned
+from scorefuse.trials.splits import sampled
 from scorefuse.trials.table import Trials
 
 MAX_DETECTORS = 64
@@ -101,7 +101,9 @@ def by_refitting(trials: Trials, job: Job) -> Contributions:
         as_well = pair.costs[1] - pair.costs[0] <= (spread.high - spread.low) / 4  # one standard error
         fewest, enough = (fewest, size) if as_well else (size, enough)
     smallest = tuple(trials.detectors[column] for column in sorted(order[:enough]))
-    return _result(trials, paired, ranks, smallest, f"refitted without it, on {ground.source}")
+    return _result(
+        trials, paired, ranks, smallest, f"{name_of(job.method)} refitted without it, on {ground.source}"
+    )
 
 
 def by_withholding(model: Model, trials: Trials) -> Contributions:
@@ -119,16 +121,13 @@ def by_withholding(model: Model, trials: Trials) -> Contributions:
 def _sample(trials: Trials) -> Trials:
     if not 2 <= len(trials.detectors) <= MAX_DETECTORS:
         raise InputError(f"contributions take 2 to {MAX_DETECTORS} detectors, not {len(trials.detectors)}")
-    if trials.roles.access is not None:
-        return trials
-    sample = thinned(trials, _PER_CLASS)
-    # Weights that stand for dropped rows would pass for repeats, and make the intervals too narrow.
-    return sample if sample is trials else replace(sample, weights=None)
+    return sampled(trials, _PER_CLASS)
 
 
 def _ranks(trials: Trials) -> Floats:
-    ranks: Floats = rankdata(trials.scores, axis=0, nan_policy="omit")
-    return np.nan_to_num(ranks / np.maximum(np.sum(~np.isnan(ranks), axis=0), 1) - 0.5)
+    """Each score's rank among its detector's, from -0.5 to 0.5, and 0 where it is missing."""
+    ranks = pl.DataFrame(trials.scores, orient="row").fill_nan(None)
+    return ranks.select((pl.all().rank() / pl.all().count() - 0.5).fill_null(0)).to_numpy()
 
 
 def _forward_order(ranks: Floats, trials: Trials, losses: Floats) -> list[int]:

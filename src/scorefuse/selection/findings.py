@@ -10,6 +10,7 @@ import numpy as np
 from scorefuse.base.threads import thread_count, thread_map
 from scorefuse.metrics.costs import Costs
 from scorefuse.metrics.evaluation import Evaluation
+from scorefuse.metrics.rates import json_count
 from scorefuse.model.model import Model
 from scorefuse.selection.outcomes import Outcome
 from scorefuse.trials.table import Trials
@@ -42,6 +43,16 @@ class Findings:
     def detectors(self) -> dict[str, Evaluation]:
         """Each detector on its own, but for those that scored no trial of one class."""
         return evaluate_detectors(self.trials, self.lower, self.costs)
+
+    @cached_property
+    def fused(self) -> Evaluation | None:
+        """The model's fused score."""
+        return self.outcome and Evaluation.of(self.outcome.trials, self.outcome.score, self.costs)
+
+    @property
+    def census(self) -> dict[str, float]:
+        counts = {name: json_count(getattr(self.trials, name)) for name in ("positives", "negatives")}
+        return {"rows": len(self.trials), **counts}
 
     @cached_property
     def intervals(self) -> "RateIntervals | None":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from scorefuse.base import progress
-from scorefuse.base.arrays import Bools, Floats
+from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.base.errors import RequirementError
 from scorefuse.base.threads import thread_map
 from scorefuse.metrics.costs import Costs
@@ -17,7 +17,7 @@ from scorefuse.model.model import Model, Output
 from scorefuse.operating.threshold import NEVER
 from scorefuse.selection.fitting import fit_model
 from scorefuse.selection.job import Job
-from scorefuse.trials.accesses import counted, weighted_rows
+from scorefuse.trials.accesses import weighed, weighted_rows
 from scorefuse.trials.splits import Fold, Folds, folds
 from scorefuse.trials.table import Trials
 
@@ -32,6 +32,7 @@ class Outcome:
     """One decision for each of `trials`."""
 
     trials: Trials
+    rows: Ints  # of each trial in the table that it came from
     accepted: Bools
     score: Floats  # the fused score; across folds, less each fold's own threshold
     llr: Floats
@@ -63,18 +64,20 @@ class Validation:
 
 def outcome_of(model: Model, trials: Trials, source: str, n_jobs: int | None = None) -> Outcome:
     """Decide `trials` with a frozen model. An access counts once."""
-    trials = counted(trials)
-    return _outcome(trials, model.run(trials, _OUTPUTS, n_jobs), model.costs, source)
+    trials = weighed(trials)
+    return _outcome(trials, np.arange(len(trials)), model.run(trials, _OUTPUTS, n_jobs), model.costs, source)
 
 
-def _outcome(trials: Trials, outputs: Floats, costs: Costs, source: str) -> Outcome:
-    decision, score, llr, usable = (outputs if trials.weights is None else outputs[trials.weights > 0]).T
-    return Outcome(weighted_rows(trials), decision > 0, score, llr, usable > 0, costs, source)
+def _outcome(trials: Trials, rows: Ints, outputs: Floats, costs: Costs, source: str) -> Outcome:
+    if trials.weights is not None:
+        rows, outputs = rows[trials.weights > 0], outputs[trials.weights > 0]
+    decision, score, llr, usable = outputs.T
+    return Outcome(weighted_rows(trials), rows, decision > 0, score, llr, usable > 0, costs, source)
 
 
 def validation_folds(trials: Trials, seed: int, count: int = FOLDS) -> Folds:
     """Folds to report on. A very large table needs only one of them."""
-    parts = folds(counted(trials), count, seed)
+    parts = folds(weighed(trials), count, seed)
     ample = min(trials.positives, trials.negatives) >= count * _AMPLE and trials.groups is None
     return Folds(parts.splits[:1]) if ample else parts
 
@@ -94,7 +97,7 @@ def validate(parts: Folds, job: Job) -> Validation:
             return outputs, details
 
         outputs, details = zip(*thread_map(one, parts.splits, threads), strict=True)
-    outcome = _outcome(parts.tested, np.concatenate(outputs), job.task.costs, _source(parts))
+    outcome = _outcome(parts.tested, parts.rows, np.concatenate(outputs), job.task.costs, _source(parts))
     return Validation(outcome, details)
 
 

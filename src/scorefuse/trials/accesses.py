@@ -9,9 +9,14 @@ from scorefuse.trials.table import Codes, Trials
 
 
 def counted(trials: Trials) -> Trials:
-    """Drop rows that count for nothing, or, given accesses, weigh each on its first row alone."""
+    """The trials to fit on: without rows that count for nothing, unless they are an access's samples."""
+    return weighted_rows(trials) if trials.roles.access is None else weighed(trials)
+
+
+def weighed(trials: Trials) -> Trials:
+    """The same rows, with each access's weight on its first row alone."""
     if trials.roles.access is None:
-        return weighted_rows(trials)
+        return trials
     access = trials.side[trials.roles.access]
     assert isinstance(access, Codes)
     if access.codes.min(initial=0) < 0:

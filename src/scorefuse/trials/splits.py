@@ -36,13 +36,17 @@ class Folds:
     splits: Sequence[Fold]
 
     @cached_property
+    def rows(self) -> Ints:
+        """The rows of all test parts, in order."""
+        return np.concatenate([np.flatnonzero(fold.test_counts) for fold in self.splits])
+
+    @cached_property
     def tested(self) -> Trials:
-        """All test parts in order: the trials that concatenated out-of-fold results belong to."""
-        rows = [np.flatnonzero(fold.test_counts) for fold in self.splits]
-        tested = self.splits[0].trials.take(np.concatenate(rows))
+        """The trials that concatenated out-of-fold results belong to."""
+        tested = self.splits[0].trials.take(self.rows)
         if self.splits[0].test_counts.dtype == bool:
             return tested
-        counts = [fold.test_counts[part] for fold, part in zip(self.splits, rows, strict=True)]
+        counts = [fold.test_counts[fold.test_counts > 0] for fold in self.splits]
         return replace(tested, weights=np.concatenate(counts, dtype=np.float64))
 
 
@@ -86,6 +90,12 @@ def thinned(trials: Trials, per_class: int) -> Trials:
     return replace(trials.take(np.concatenate(rows)), weights=np.concatenate(weights))
 
 
+def sampled(trials: Trials, per_class: int) -> Trials:
+    """A smaller table to validate on. It has no weights, which would pass for repeats of its rows."""
+    sample = trials if trials.roles.access is not None else thinned(trials, per_class)
+    return sample if sample is trials else replace(sample, weights=None)
+
+
 def _part(trials: Trials, counts: Bools | Floats) -> Trials:
     rows = np.flatnonzero(counts)
     part = trials.take(rows)
@@ -93,7 +103,8 @@ def _part(trials: Trials, counts: Bools | Floats) -> Trials:
 
 
 def _has_both(trials: Trials, counts: Bools | Floats) -> bool:
-    labels = trials.labels[np.asarray(counts) > 0]
+    present = np.asarray(counts) > 0
+    labels = trials.labels[present if trials.weights is None else present & (trials.weights > 0)]
     return bool(labels.any() and not labels.all())
 
 

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test paper bench docs
+
+demo: .venv/.run
+	$(BIN)/python examples/demo.py build/demo
+
+test: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+
+paper: .venv/.bench
+	$(BIN)/python -m paper
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks
+
+docs: .venv/.test
+	$(BIN)/mkdocs build --strict
+
+# Each marker file records that one set of dependencies is installed.
+.venv/.run: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/.test .venv/.bench: .venv/.%: .venv/.run
+	$(BIN)/python -m pip install --quiet -e ".[onnx,sql,dask]" --group $*
+	touch $@

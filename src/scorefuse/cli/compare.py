@@ -1,0 +1,72 @@
+"""`scorefuse compare`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from scorefuse.base.files import check_outputs
+from scorefuse.cli.options import Aim, By, Report
+from scorefuse.cli.output import AsJson, say_json
+from scorefuse.cli.results import extras_summary, say_comparison, say_extras
+from scorefuse.cli.sources import Columns, Files, Reading
+
+
+def compare(
+    *files: Files,
+    methods: str | None = None,
+    test: Sequence[str] = (),
+    folds: int = 5,
+    repeats: int | None = None,
+    confidence: str = "none",
+    contributions: bool = False,
+    by: By = (),
+    report: Report = None,
+    as_json: AsJson = False,
+    aim: Aim = Aim(),
+    columns: Columns = Columns(),
+    reading: Reading = Reading(),
+) -> None:
+    """Rank every method and single detector on the same held-out trials.
+
+    Parameters
+    ----------
+    methods
+        Only these methods, as A,B.
+    test
+        Measure on this file instead of cross-validating. Repeat it for files to be joined.
+    folds
+        The number of folds.
+    repeats
+        How many times to cross-validate. By default once, and up to three times on a small table.
+    confidence
+        Certify --require in each fold at this confidence. By default, methods aim at it with no margin.
+    contributions
+        Also refit the best method without each detector, to see what it adds.
+    """
+    from scorefuse.cli.labelled import Labelled, write_page
+    from scorefuse.selection import studies
+    from scorefuse.selection.tournament import Ground
+
+    check_outputs([report], [*files, *test])
+    data = Labelled.read(files, reading, columns.roles(), by)
+    job = aim.job(data.trials, data.roles.lower, confidence)
+    if test:
+        roles = replace(data.roles, reasons=())
+        ground = Ground.of_test(data.trials, Labelled.read(test, reading, roles, optional=True).trials)
+    else:
+        ground = Ground.of_folds(data.trials, folds, repeats, job.task.seed)
+    names = None if methods is None else [name.strip() for name in methods.split(",")]
+    findings, best = studies.study_comparison(data.trials, ground, job, names)
+    if report or by:
+        findings = studies.with_model(findings, best)
+    findings = data.completed(findings)
+    if contributions:
+        findings = studies.with_contributions(findings, best)
+    assert findings.comparison is not None
+    if as_json:
+        ranked = {"source": findings.comparison_source, "methods": findings.comparison.to_dicts()}
+        say_json({**findings.census, "prior": findings.costs.prior, **ranked, **extras_summary(findings)})
+    else:
+        say_comparison(findings)
+        say_extras(findings)
+    if report:
+        write_page(studies.for_report(findings, best), report)

@@ -1,0 +1,117 @@
+"""`scorefuse evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from scorefuse.base.files import check_outputs
+from scorefuse.cli.options import By, Pricing, Report
+from scorefuse.cli.output import AsJson, say, say_json, say_table
+from scorefuse.cli.results import extras_summary, figure, outcome_summary, rate, say_extras, say_outcome, span
+from scorefuse.cli.sources import Columns, Files, Reading
+
+if TYPE_CHECKING:
+    from scorefuse.metrics.evaluation import Evaluation
+    from scorefuse.selection.findings import Findings
+
+_ERRORS = (("fpr", "fp", "tn"), ("fnr", "fn", "tp"))
+_COLUMNS = {
+    "eer": "EER",
+    "eer_crossing": "crossing EER",
+    "auc": "AUC",
+    "min_dcf": "minDCF",
+    "min_cllr": "minCllr",
+}
+
+
+def evaluate(
+    *files: Files,
+    model: Path | None = None,
+    threshold: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
+    intervals: bool = False,
+    by: By = (),
+    report: Report = None,
+    as_json: AsJson = False,
+    pricing: Pricing = Pricing(),
+    columns: Columns = Columns(),
+    reading: Reading = Reading(),
+) -> None:
+    """Measure each detector, and a model, on labelled trials.
+
+    Parameters
+    ----------
+    model
+        Also measure this model. It names the score columns, their directions and the costs.
+    threshold
+        Also count each detector's errors at this threshold.
+    intervals
+        Give bootstrap intervals for each figure, by subject where trials have subjects.
+    """
+    from scorefuse.cli.labelled import Labelled, roles_of, write_page
+    from scorefuse.metrics.costs import Costs
+    from scorefuse.model.file import load
+    from scorefuse.selection import studies
+
+    check_outputs([report], [*files, *filter(None, [model])])
+    frozen = None if model is None else load(model)
+    roles = columns.roles() if frozen is None else roles_of(frozen, columns)
+    data = Labelled.read(files, reading, roles, by, optional=frozen is not None and columns.group is None)
+    costs = frozen.costs if frozen and not pricing.given else Costs.stated(data.trials, *pricing.values)
+    findings = data.completed(studies.study_evaluation(data.trials, data.roles.lower or (), costs, frozen))
+
+    detectors = {name: _figures(each, threshold, intervals) for name, each in findings.detectors.items()}
+    fused = findings.fused and _figures(findings.fused, None, intervals)
+    if as_json:
+        content = {**findings.census, "detectors": detectors, **extras_summary(findings)}
+        say_json(content | ({"model": {**fused, **outcome_summary(findings)}} if fused else {}))
+    else:
+        _say(findings, detectors, fused, threshold)
+    if report:
+        write_page(studies.for_report(findings), report)
+
+
+def _figures(evaluation: "Evaluation", threshold: float | None, intervals: bool) -> dict[str, Any]:
+    figures = evaluation.summary()
+    if threshold is not None:
+        figures["at_threshold"] = evaluation.rates_at(threshold).summary()
+    if intervals:
+        from scorefuse.metrics.intervals import bootstrap
+
+        figures["bootstrap"] = {name: list(each) for name, each in bootstrap(evaluation).items()}
+    return figures
+
+
+def _say(
+    findings: "Findings",
+    detectors: dict[str, dict[str, Any]],
+    fused: dict[str, Any] | None,
+    threshold: float | None,
+) -> None:
+    say("{rows:,} rows: {positives:,} positives, {negatives:,} negatives".format(**findings.census))
+    say(f"Costs: {findings.costs}", "")
+    rows = []
+    for name, figures in [*detectors.items(), *([("fused score", fused)] if fused else [])]:
+        shown = [(key, rate if key.startswith("eer") else figure) for key in _COLUMNS]
+        direction = "lower" if figures["lower"] else "higher"
+        rows.append(
+            [name, direction, *(show(figures[key]) for key, show in shown), f"{figures['missing']:,}"]
+        )
+        if spread := figures.get("bootstrap"):
+            rows.append(["  95% interval", "", *(span(*spread[key], show) for key, show in shown), ""])
+    say_table(["detector", "positive is", *_COLUMNS.values(), "missing"], rows, left=(0, 1))
+    say("EER is on the convex hull; the crossing EER is at the nearest real threshold.")
+    for name in [name for name in findings.trials.detectors if name not in detectors]:
+        say(f"{name} has no figures: it scored no trial of one of the classes.")
+    if threshold is not None:
+        counts = {name: figures["at_threshold"] for name, figures in detectors.items()}
+        rows = [
+            [name, *(f"{rate(at[key])} ({at[bad]:,}/{at[bad] + at[good]:,})" for key, bad, good in _ERRORS)]
+            for name, at in counts.items()
+        ]
+        say("")
+        say_table([f"at {threshold:g}", "FPR", "FNR"], rows)
+    if findings.model:
+        say("", str(findings.model))
+        say_outcome(findings)
+    say_extras(findings)
