@@ -31,6 +31,7 @@ def _app() -> App:
         help_format="plaintext",
         help_epilogue="Exit status: 0 done; 2 bad input; 3 the requirement cannot be met or certified.",
         default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     try:
         with progress_bars():
-            _app()(arguments, exit_on_error=False, print_error=False, suppress_keyboard_interrupt=False)
+            _app()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except (CycloptsError, InputError, RequirementError) as error:
         tell([f"scorefuse: {error}"])

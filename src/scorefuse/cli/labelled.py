@@ -34,7 +34,7 @@ class Labelled:
         by: Sequence[str] = (),
         optional: bool = False,
     ) -> "Labelled":
-        """Read the files and say what was found. With `optional`, absent group and kind columns are let go."""
+        """Read the files and say what was found. With `optional`, group and kind columns may be absent."""
         with progress.step("Reading"):
             table = reading.load(files, roles.label)
             if optional:

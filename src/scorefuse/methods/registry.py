@@ -46,6 +46,16 @@ PLACES = {
     "polynomial": "methods.score.polynomial:Polynomial",
     "mlp": "methods.score.mlp:Mlp",
     "boosting": "methods.score.boosting:Boosting",
+    # With side columns
+    "per-access": "methods.adaptive.accesses:PerAccess",
+    "user-norm": "methods.adaptive.users:UserNorm",
+    "user-lda": "methods.adaptive.users:UserLda",
+    "user-qda": "methods.adaptive.users:UserQda",
+    "quality-norm": "methods.adaptive.quality:QualityNorm",
+    "quality-sum": "methods.adaptive.quality:QualitySum",
+    "quality-product": "methods.adaptive.quality:QualityProduct",
+    "quality-logistic": "methods.adaptive.quality:QualityLogistic",
+    "quality-gmm": "methods.adaptive.quality:QualityGmm",
     # Serial
     "cascade": "methods.adaptive.cascade:Cascade",
 }

@@ -39,6 +39,7 @@ class Outcome:
     usable: Bools
     costs: Costs
     source: str  # completes "measured on ..."
+    folded: bool = False  # each fold's own model decided
     uncertified: bool = False  # the folds aimed at a requirement that they were too small to certify
 
     @cached_property
@@ -98,7 +99,7 @@ def validate(parts: Folds, job: Job) -> Validation:
 
         outputs, details = zip(*thread_map(one, parts.splits, threads), strict=True)
     outcome = _outcome(parts.tested, parts.rows, np.concatenate(outputs), job.task.costs, _source(parts))
-    return Validation(outcome, details)
+    return Validation(replace(outcome, folded=True), details)
 
 
 def _source(parts: Folds) -> str:

@@ -7,8 +7,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scorefuse.base import progress
-from scorefuse.base.errors import RequirementError
+from scorefuse.base.errors import InputError, RequirementError
+from scorefuse.methods.registry import create, name_of
 from scorefuse.methods.score.best_single import BestSingle
+from scorefuse.metrics.costs import Costs
+from scorefuse.model.model import Model
 from scorefuse.selection.findings import Findings
 from scorefuse.selection.fitting import directed, fit_model
 from scorefuse.selection.job import Job
