@@ -1,33 +1,52 @@
-"""Finite bounds for each detector, so that infinite and wild scores cannot wreck a fit."""
+"""Finite bounds for scores and likelihood ratios, so that infinite and wild values cannot wreck a fit."""
 
-import numpy as np
+import math
 
+from scorefuse.base.arrays import Floats
 from scorefuse.model.forms.columns import Clip
 from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
 
-_SAMPLE = 5000
-_LARGEST = 1e100
+_SAMPLE = 4000
+_LARGEST = 1e100  # anything beyond stands for infinity
 _REACH = 20.0  # in spans of the bulk of the scores
 
 
-def fit_bounds(trials: Trials) -> Clip:
-    """Bounds well outside the bulk of both classes, which leave ordinary scores as they are."""
+def fit_bounds(trials: Trials, margin: float = 1.0) -> Clip:
+    """Bounds well outside the bulk of both classes, which leave ordinary scores as they are.
+
+    They lie `margin` spans of that bulk beyond the scores seen, unless those are wild themselves.
+    """
     sample = thinned(trials, _SAMPLE)
-    low, high = [], []
-    for column in sample.scores.T:
-        finite = np.abs(column) < _LARGEST
-        classes = [column[finite & side] for side in (sample.labels, ~sample.labels)]
-        ends = [
-            end
-            for part in classes
-            if len(part)
-            for end in np.sort(part)[[len(part) // 50, ~(len(part) // 50)]]
-        ]
-        if ends and min(ends) == max(ends):
-            ends = [column[finite].min(), column[finite].max()]
-        least, most = min(ends, default=0.0), max(ends, default=0.0)
-        span = most - least or max(abs(most), 1.0)
-        low.append(float(max(least - _REACH * span, column[finite].min(initial=least) - span)))
-        high.append(float(min(most + _REACH * span, column[finite].max(initial=most) + span)))
-    return Clip(low=tuple(low), high=tuple(high))
+    classes = [sample.scores.T.compress(side, axis=1) for side in (sample.labels, ~sample.labels)]
+    for columns in classes:
+        columns.sort(axis=1)
+    low, high = zip(*(_bounds(pair, margin) for pair in zip(*classes, strict=True)), strict=True)
+    return Clip(low=low, high=high)
+
+
+def _bounds(classes: tuple[Floats, ...], margin: float) -> tuple[float, float]:
+    """Of one detector, from each class's scores in ascending order."""
+    bulk, seen = [], []
+    for scores in classes:
+        start, stop = scores.searchsorted((-_LARGEST, _LARGEST)).tolist()
+        if stop > start:
+            tail = min(1 + (stop - start) // 50, (stop - start) // 5)
+            bulk += [scores.item(start + tail), scores.item(stop - 1 - tail)]
+            seen += [scores.item(start), scores.item(stop - 1)]
+    if not seen:
+        return -1.0, 1.0
+    if min(bulk) == max(bulk):
+        bulk = seen
+    least, most = min(bulk), max(bulk)
+    span = most - least or max(abs(most), 1.0)
+    if min(seen) == max(seen):  # infinite scores may be all that tells the classes apart
+        margin = 1.0
+    return max(least - _REACH * span, min(seen) - margin * span), min(
+        most + _REACH * span, max(seen) + margin * span
+    )
+
+
+def supported(trials: Trials, width: int = 1) -> Clip:
+    """Bounds for log-likelihood ratios: n trials of a class cannot show a rate below 1 / (n + 1)."""
+    return Clip(low=(-math.log1p(trials.positives),) * width, high=(math.log1p(trials.negatives),) * width)

@@ -1,0 +1,178 @@
+"""Methods that take each class's scores to be jointly normal."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
+from scorefuse.methods.score.options import check_choice, check_number
+from scorefuse.methods.score.solvers.densities import Classes, as_gaussian, fit_mixture_ratio
+from scorefuse.methods.score.solvers.weighting import effective_size
+from scorefuse.metrics.calibration import min_cllr
+from scorefuse.metrics.curve import Curve
+from scorefuse.model.forms.densities import Impute
+from scorefuse.model.forms.linear import Linear
+from scorefuse.trials.splits import folds, thinned
+from scorefuse.trials.table import Trials
+
+_MOST_FULL = 24  # detectors; the steps that leave out missing ones grow with their cube
+_WIDE_RANK = 6
+_GAMMAS = (0.5, 0.25, 0.75, 0.1, 0.9, 0.0, 1.0)  # of equals, the first is taken
+_TUNING_SAMPLE = 5000
+_TRIALS_PER_PARAMETER = 5  # of the rarer class; with fewer, a fit flatters its own trials
+
+
+@dataclass(frozen=True)
+class Qda(Method):
+    """The likelihood ratio of two normal densities, each with its own covariance.
+
+    Parameters
+    ----------
+    normalize
+        The scale on which the scores are taken to be normal.
+    shrinkage
+        Each covariance is drawn toward the one that the classes share, as if by this many trials.
+        "auto" is two more than there are detectors.
+    """
+
+    normalize: Normalize = "none"
+    shrinkage: float | Literal["auto"] = "auto"
+
+    def __post_init__(self) -> None:
+        check_choice("normalize", self.normalize, Normalize)
+        check_number("shrinkage", self.shrinkage, 0.0, words=("auto",))
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        forms, width = fit_normalizer(self.normalize, trials), len(trials.detectors)
+        ratio = fit_mixture_ratio(
+            normalized(forms, trials, task.threads),
+            components=1,
+            rank=None if width <= _MOST_FULL else _WIDE_RANK,
+            strength=None if self.shrinkage == "auto" else self.shrinkage,
+            threads=task.threads,
+        )
+        return Fit((*forms, *ratio), overfits=is_scarce(trials, width * (width + 3) / 2))
+
+
+@dataclass(frozen=True)
+class Lda(Method):
+    """The likelihood ratio of two normal densities that share a covariance: a weighted sum.
+
+    Parameters
+    ----------
+    normalize
+        The scale on which the scores are taken to be normal.
+    gamma
+        The positives' part in the shared covariance: a number from 0 to 1, "prior" for their share of the
+        trials, or "tuned" by cross-validation. 0 suits very few positives.
+    shrinkage
+        The covariance is drawn toward a diagonal one, as if by this many trials. "auto" is twice the number
+        of detectors.
+    """
+
+    normalize: Normalize = "none"
+    gamma: float | Literal["prior", "tuned"] = "prior"
+    shrinkage: float | Literal["auto"] = "auto"
+
+    def __post_init__(self) -> None:
+        check_choice("normalize", self.normalize, Normalize)
+        check_number("gamma", self.gamma, 0.0, 1.0, words=("prior", "tuned"))
+        check_number("shrinkage", self.shrinkage, 0.0, words=("auto",))
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        forms, width = fit_normalizer(self.normalize, trials), len(trials.detectors)
+        classes = Classes.of(normalized(forms, trials, task.threads))
+        if classes is None:
+            return Fit((*forms, Linear(weights=(0.0,) * width)))
+        strength = 2.0 * classes.width if self.shrinkage == "auto" else self.shrinkage
+        if self.gamma == "tuned":
+            gamma = _tuned_gamma(classes.trials, strength, task.seed)
+        else:
+            gamma = (
+                trials.positives / (trials.positives + trials.negatives)
+                if self.gamma == "prior"
+                else self.gamma
+            )
+        middle, covariance, weights = _Normals.of(classes).discriminant(gamma, strength)
+        # The sum at the expected scores is exactly the ratio of the densities of the scores present.
+        impute = Impute(
+            density=as_gaussian(middle, covariance, None if classes.width <= _MOST_FULL else _WIDE_RANK)
+        )
+        linear = Linear(weights=weights.tolist(), bias=float(-weights @ middle))
+        return Fit(
+            (*forms, *classes.selection, impute, linear),
+            overfits=is_scarce(trials, width),
+            details={"gamma": gamma},
+        )
+
+
+@dataclass(frozen=True)
+class Fisher(Method):
+    """The weighted sum that sets the class means farthest apart for their spread.
+
+    Parameters
+    ----------
+    normalize, shrinkage
+        As for `Lda`, of which this is the case gamma = 0.5.
+    """
+
+    normalize: Normalize = "none"
+    shrinkage: float | Literal["auto"] = "auto"
+
+    def __post_init__(self) -> None:
+        self._as_lda()
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        return self._as_lda().fit(trials, task)
+
+    def _as_lda(self) -> Lda:
+        return Lda(self.normalize, 0.5, self.shrinkage)
+
+
+def is_scarce(trials: Trials, parameters: float) -> bool:
+    """Whether a fit of so many parameters to each class would flatter these trials."""
+    return min(trials.positives, trials.negatives) < _TRIALS_PER_PARAMETER * parameters
+
+
+class _Normals(NamedTuple):
+    """The mean and covariance of the positives, then of the negatives, in standardised units."""
+
+    classes: Classes
+    means: Floats
+    covariances: Floats
+
+    @classmethod
+    def of(cls, classes: Classes) -> "_Normals":
+        shape, labels = classes.shape(1, strength=0.0, rank=None), classes.trials.labels
+        fits = [classes.mixture(side, shape) for side in (labels, ~labels)]
+        return cls(
+            classes, np.array([fit.means[0] for fit in fits]), np.array([fit.covariances[0] for fit in fits])
+        )
+
+    def discriminant(self, gamma: float, strength: float) -> tuple[Floats, Floats, Floats]:
+        """The point between the means, the shared covariance and the weights, in the scores' own units."""
+        trials, (centre, spread) = self.classes.trials, self.classes.units
+        size = effective_size(trials, gamma)
+        shared = gamma * self.covariances[0] + (1 - gamma) * self.covariances[1]
+        shared = (size * shared + strength * np.diag(np.diag(self.classes.within))) / (size + strength)
+        weights = np.linalg.solve(shared, self.means[0] - self.means[1])
+        return centre + self.means.mean(axis=0) * spread, shared * np.outer(spread, spread), weights / spread
+
+
+def _tuned_gamma(trials: Trials, strength: float, seed: int) -> float:
+    """The one whose held-out scores rank the trials best, at all costs taken together."""
+    losses = np.zeros(len(_GAMMAS))
+    for fold in folds(thinned(trials, _TUNING_SAMPLE), 3, seed).splits:
+        classes, test = Classes.of(fold.train), fold.test
+        if classes is None or not (test.positives and test.negatives):
+            continue
+        normals, table = _Normals.of(classes), normalized(classes.selection, test).scores
+        for at, gamma in enumerate(_GAMMAS):
+            middle, _, weights = normals.discriminant(gamma, strength)
+            losses[at] += min_cllr(
+                Curve.of(np.nan_to_num(table - middle) @ weights, test.labels, test.weights).hull
+            )
+    return _GAMMAS[int(losses.round(9).argmin())]

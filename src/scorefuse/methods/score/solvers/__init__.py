@@ -1,0 +1,1 @@
+"""The numerical fits that several methods and normalisers share."""

@@ -1,0 +1,64 @@
+"""How much each trial counts in a fit, and the units that a fit works in."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.trials.table import Trials
+
+_GOLDEN = 0.6180339887498949
+_LEAST_SPREAD = 1e-100
+
+
+def balanced(trials: Trials, prior: float = 0.5) -> Floats:
+    """Weights that add up to `prior` over the positives, and to the rest of 1 over the negatives."""
+    each = np.array([(1 - prior) / trials.negatives, prior / trials.positives]).take(trials.labels)
+    return each if trials.weights is None else each * trials.weights
+
+
+def effective_size(trials: Trials, prior: float = 0.5) -> float:
+    """How many equally weighted trials say as much as these do under `balanced` weights."""
+    return 1 / (prior**2 / trials.positives + (1 - prior) ** 2 / trials.negatives)
+
+
+class Units(NamedTuple):
+    """Each column's mean and deviation. A column that does not vary has an infinite deviation."""
+
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def of(cls, table: Floats, weights: Floats) -> "Units":
+        """Measure the values that are present in a finite table."""
+        columns = np.ascontiguousarray(table.T)
+        gaps = np.isnan(columns)
+        if gaps.any():
+            mass = np.maximum(~gaps @ weights, 1e-300)
+            centre = np.where(gaps, 0.0, columns) @ weights / mass
+            offsets = np.where(gaps, 0.0, columns - centre[:, None])
+        else:
+            mass = weights.sum()
+            centre = columns @ weights / mass
+            offsets = columns - centre[:, None]
+        spread = np.sqrt(np.square(offsets, out=offsets) @ weights / mass)
+        spread[spread <= 1e-12 * np.abs(centre) + _LEAST_SPREAD] = np.inf
+        return cls(centre, spread)
+
+    def standard(self, table: Floats) -> Floats:
+        return (table - self.centre) / self.spread
+
+
+def informative(trials: Trials, llr: Floats, size: int) -> Trials:
+    """About `size` rows, mostly those that `llr` finds hard, weighted to stand for all the trials."""
+    surprise = 0.5 - 0.5 * np.tanh(np.where(trials.labels, llr, -llr) / 2)
+    merit = balanced(trials)
+    merit *= surprise + 0.25 * (merit @ surprise) + 1e-12  # easy rows keep a fifth, in case `llr` is wrong
+    chance = np.minimum(merit * (size / merit.sum()), 1.0)
+    sure = chance == 1
+    if not sure.all():  # share out what the rows that are sure to be kept did not use
+        chance = np.minimum(chance * ((size - np.count_nonzero(sure)) / chance[~sure].sum()), 1.0)
+    draws = np.arange(len(trials)) * _GOLDEN
+    rows = np.flatnonzero(draws - np.floor(draws) < chance)
+    return replace(trials.take(rows), weights=trials.counts[rows] / chance[rows])
