@@ -1,0 +1,1 @@
+"""Turns one file into batches of rows: text, spreadsheets, JSON Lines, Parquet and Arrow."""

@@ -1,0 +1,1 @@
+"""Makes one table of several, with an account of what matched."""

@@ -1,0 +1,178 @@
+"""Reads one file or several as a table of trials."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from scorefuse.base import progress
+from scorefuse.base.errors import InputError
+from scorefuse.base.files import PathLike
+from scorefuse.base.words import choices
+from scorefuse.trials.cells import text
+from scorefuse.trials.contents import typed
+from scorefuse.trials.files.folder import parts_of, with_partitions
+from scorefuse.trials.files.one_file import File, file_batches
+from scorefuse.trials.formats import FAMILIES, pyeer
+from scorefuse.trials.joining.long import widened
+from scorefuse.trials.joining.matching import coded
+from scorefuse.trials.joining.naming import file_names
+from scorefuse.trials.joining.several import join_tables, measurements
+from scorefuse.trials.options import DEFAULTS, ReadOptions
+from scorefuse.trials.sourced import Table, stack
+
+__all__ = ["ReadOptions", "Table", "read", "read_table"]
+
+_HISTOGRAM = "pyeer-hist"
+FORMAT_NAMES = ("auto", "table", *FAMILIES, _HISTOGRAM)
+_SAME_AS = {"auto": None, _HISTOGRAM: "pyeer", "sasv": "asvspoof"}
+_SAME_AS |= dict.fromkeys(("csv", "tsv", "parquet", "arrow", "jsonl", "xlsx"), "table")
+
+
+def named_files(paths: Iterable[PathLike], options: ReadOptions) -> list[File]:
+    """Pair each path with its format."""
+    names, formats = (
+        [os.fspath(path) for path in paths],
+        [name.lower() for name in options.format] or ["auto"],
+    )
+    if not names:
+        raise InputError("no file was given; use - for standard input")
+    if names.count("-") > 1:
+        raise InputError("standard input can be read only once")
+    if len(formats) not in (1, len(names)):
+        raise InputError(f"--format takes one name for all the files, or one for each of the {len(names)}")
+    for format in formats:
+        if format not in FORMAT_NAMES and format not in _SAME_AS:
+            raise InputError(f"there is no format {format!r}; {choices(format, FORMAT_NAMES)}")
+    each = formats * (len(names) // len(formats))
+    return [
+        File(name, _SAME_AS.get(format, format), options) for name, format in zip(names, each, strict=True)
+    ]
+
+
+def input_batches(
+    file: File, columns: Sequence[str] | None = None, rows: int | None = None
+) -> Iterator[Table]:
+    """The batches of a file, or of all the parts in a folder."""
+    for part in parts_of(file.path):
+        for batch in file_batches(replace(file, path=part), columns, rows):
+            yield with_partitions(batch, part, file.path)
+
+
+def no_rows(name: str) -> InputError:
+    return InputError(f"{name} has column names but no rows")
+
+
+def _compact(batch: Table) -> Table:
+    """Ids that are kept for a join take far less memory as codes."""
+    names = [*batch.keys, *(["label"] if batch.keys and "label" in batch.frame else [])]
+    return batch.with_columns(*(coded(batch.frame[name]) for name in names))
+
+
+def _whole(file: File, for_join: bool) -> Table:
+    with progress.step(f"Reading {file.path}"):
+        batches = [_compact(batch) if for_join else batch for batch in input_batches(file)]
+    parts = len({batch.name for batch in batches})
+    table = stack(batches, file.path if Path(file.path).is_dir() and file.path != "-" else batches[0].name)
+    if not len(table):
+        raise no_rows(table.name)
+    kind = table.account[0] + (f", in {parts:,} parts" if parts > 1 else "")
+    return widened(replace(table, account=(f"{table.name}: {len(table):,} rows ({kind})",)), file.options)
+
+
+def _labels_only_from(tables: Sequence[Table], files: Sequence[File], options: ReadOptions) -> list[Table]:
+    chosen = [Path(file.path).resolve() == Path(str(options.labels_from)).resolve() for file in files]
+    label = options.label or "label"
+    tables[chosen.index(True)].column(label, "--labels-from")
+    return [
+        table if keep else replace(table, frame=table.frame.drop(table.find(label) or []))
+        for table, keep in zip(tables, chosen, strict=True)
+    ]
+
+
+def labelled_rows(table: Table, options: ReadOptions) -> Table:
+    labels = table.frame[table.column(options.label or "label", "the labels")]
+    kept = table.filter((labels if labels.dtype == pl.Categorical else text(labels)).is_not_null())
+    dropped = len(table) - len(kept)
+    return kept.noting(f"{dropped:,} trials have no label and are left out") if dropped else table
+
+
+def _joined(tables: list[Table], files: Sequence[File], options: ReadOptions) -> Table:
+    if options.labels_from:
+        tables = _labels_only_from(tables, files, options)
+    # A key file lists the trials of an evaluation, so scores of others have no place in it.
+    has_key = any(t.find(options.label or "label") and not measurements(t, options) for t in tables)
+    read = [line for table in tables for line in table.account]
+    with progress.step("Joining"):
+        bare = [replace(table, account=()) for table in tables]
+        table = join_tables(bare, file_names([table.name for table in tables]), options)
+    table = replace(table, account=(*read, *table.account))
+    if len(tables) == 1:
+        return table
+    table = labelled_rows(table, options) if has_key or options.labels_from else table
+    return table.noting(f"Joined: {len(table):,} trials")
+
+
+def read_table(paths: Iterable[PathLike], options: ReadOptions = DEFAULTS) -> Table:
+    """Read files or folders, `-` being standard input, and join them if they are several."""
+    files = named_files(paths, options)
+    if options.labels_from and Path(options.labels_from).resolve() not in {
+        Path(f.path).resolve() for f in files
+    }:
+        files.append(File(options.labels_from, None, options))
+    tables = [_whole(file, for_join=len(files) > 1) for file in files]
+    if options.detector_column and not any("long table" in line for t in tables for line in t.account):
+        tables[0].column(options.detector_column, "--detector-column")
+
+    if pyeer.is_pair(tables) or (len(files) > 1 and all(file.family == "pyeer" for file in files)):
+        tables = [pyeer.combine(tables, histogram=_HISTOGRAM in options.format)]
+    elif options.stack:
+        lines = tuple(line for table in tables for line in table.account)
+        tables = [replace(stack(tables, tables[0].name), account=lines)]
+    table = tables[0] if len(tables) == 1 and not options.names else _joined(tables, files, options)
+    return labelled_rows(table, options) if options.drop_unlabelled else table
+
+
+def read(*paths: PathLike, **options: Any) -> pl.DataFrame:
+    """Read score files as one table, with scores as Float64 and ids as text.
+
+    Parameters
+    ----------
+    *paths
+        Files or folders of parts. Several are joined by key. Formats are recognised by content.
+    format : str or list of str, optional
+        A format for all the files, or one for each: "auto", "table", "bob", "kaldi", "voxceleb", "nist",
+        "asvspoof", "matrix", "pyeer" or "pyeer-hist".
+    names : list of str, optional
+        A name for each file's scores. By default they are named after the files.
+    key : str or list of str, optional
+        The columns to join on.
+    label : str, optional
+        The column of labels, if it is not called "label".
+    labels_from : path, optional
+        The file whose labels hold.
+    by_position, stack : bool
+        Pair the files' rows in order, or put the files one below the other.
+    drop_unlabelled : bool
+        Leave out the rows that have no label.
+    missing : number, str or list of them, optional
+        Codes that stand for a missing score, such as -1.
+    detector_column, score_column : str, optional
+        The columns of a long table that name the detector and hold its score.
+    sheet, header_row, separator, decimal, encoding : optional
+        Override what is found by looking at the file.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for each trial. The account of the reading goes to the "scorefuse" logger, at level INFO.
+    """
+    settled = ReadOptions.of(**options)
+    table = read_table(paths, settled)
+    for line in table.account:
+        logging.getLogger("scorefuse").info("%s", line)
+    return typed(table, settled.label)
