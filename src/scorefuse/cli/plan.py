@@ -1,5 +1,6 @@
 """`scorefuse plan`."""
 
+from scorefuse.cli.options import number
 from scorefuse.cli.output import AsJson, say, say_json
 from scorefuse.metrics.subjects import ASSUMED_CORRELATION
 from scorefuse.operating import plan as planning
@@ -8,7 +9,7 @@ from scorefuse.operating import plan as planning
 def plan(
     *,
     require: str,
-    confidence: float = 0.95,
+    confidence: str = "0.95",
     trials_per_subject: int = 1,
     correlation: float = ASSUMED_CORRELATION,
     as_json: AsJson = False,
@@ -26,9 +27,8 @@ def plan(
     correlation
         The correlation between two scores of one subject.
     """
-    result = planning.plan(
-        require, confidence, trials_per_subject=trials_per_subject, correlation=correlation
-    )
+    level = number("--confidence", confidence, "95%")
+    result = planning.plan(require, level, trials_per_subject=trials_per_subject, correlation=correlation)
     if as_json:
         say_json(result.summary())
     else:

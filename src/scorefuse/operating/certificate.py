@@ -1,6 +1,7 @@
 """What held-out trials showed about a requirement."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from scorefuse.base.words import percent
 from scorefuse.operating.requirement import Limit, Requirement
@@ -20,6 +21,10 @@ class Evidence:
     @property
     def holds(self) -> bool:
         return self.bound <= self.limit.most
+
+    @property
+    def rate(self) -> float:
+        return self.errors / self.trials if self.trials else 0.0
 
     @property
     def sample(self) -> str:
@@ -49,6 +54,10 @@ class Certificate:
     @property
     def holds(self) -> bool:
         return all(each.holds for each in self.evidence)
+
+    def summary(self) -> dict[str, Any]:
+        """The certificate, ready for strict JSON."""
+        return {**asdict(self), "holds": self.holds}
 
     def __str__(self) -> str:
         verdict = "is certified" if self.holds else "is NOT certified"

@@ -19,6 +19,7 @@ from scorefuse.operating.threshold import Cuts, limited_rows
 from scorefuse.trials.table import Trials
 
 _SLIVER = 1 / 64  # the part of a gap that lies next to the last certified score
+_WITHIN = 0.999  # a rate nearer to its limit than this share would take endless data
 
 
 def certify_decisions(
@@ -96,7 +97,7 @@ class _Sequence:
 
     def evidence(self, gap: int) -> Evidence:
         rate, sample = float(self.rates[gap]), self.sample
-        errors = round(rate * sample.size, 6)
+        errors = float(f"{rate * sample.size:.14g}")  # a whole count comes back whole
         return Evidence(
             self.limit, errors, sample.size, sample.subjects, self.size, self._bound(rate, self.size)
         )
@@ -109,24 +110,44 @@ class _Sequence:
             most = min(bound * 1.02, 1.0)
         return most
 
-    def shortfall(self, rate: float, share: float) -> str:
-        """The data that would certify the limit if errors kept coming at `rate`, in words."""
-        limit, sample = self.limit, self.sample
-        size = float(trials_needed(limit, self.confidence))
-        while self._bound(rate, size) > limit.most:
-            size = math.ceil(size * 1.05)
-        times = size / self.size if self.size else 1.0
-        trials = math.ceil(round(times * sample.size, 6) or size)
-        subjects = math.ceil(times * sample.subjects) if sample.dependent and sample.subjects else 0
 
-        def amount(part: float) -> str:
-            people = f" from {math.ceil(subjects / part):,} subjects" if subjects else ""
-            return f"{math.ceil(trials / part):,} {limit.population}{people}"
+def _shortfall(evidence: Evidence, confidence: float, share: float = 1.0) -> str:
+    """The data that would certify a limit if errors kept coming at the same rate, in words."""
+    limit, rate = evidence.limit, evidence.rate
+    size = trials_needed(limit, confidence)
+    while upper_bound(rate * size, size, confidence) > limit.most:
+        size = math.ceil(size * 1.05)
+    times = size / (evidence.effective_size or 1)
+    trials = round(times * evidence.trials, 6) or size
+    subjects = times * (evidence.subjects or 0) if evidence.effective_size < evidence.trials else 0
 
-        held = Evidence(limit, 0.0, sample.size, sample.subjects, self.size, 1.0).sample
-        whole = f" That is about {amount(share)} in the whole table." if share < 1 else ""
-        hedge = "about" if subjects or rate else "at least"
-        return f"{limit} takes {hedge} {amount(1)} kept from fitting, and there are {held}.{whole}"
+    def amount(part: float) -> str:
+        people = f" from {math.ceil(subjects / part):,} subjects" if subjects else ""
+        return f"{math.ceil(trials / part):,} {limit.population}{people}"
+
+    hedge = "about" if subjects or rate else "at least"
+    whole = f" That is about {amount(share)} in the whole table." if share < 1 else ""
+    return f"{limit} takes {hedge} {amount(1)} kept from fitting, and there are {evidence.sample}.{whole}"
+
+
+def why_not(certificate: Certificate) -> str:
+    """For a certificate that does not hold: the data that would do, and what can be certified instead."""
+    sentences, reachable = (
+        [_opening(certificate.requirement, certificate.confidence)],
+        certificate.requirement,
+    )
+    for each in certificate.evidence:
+        if not each.holds:
+            reachable = reachable.loosened(each.limit, each.bound)
+            if each.rate <= _WITHIN * each.limit.most:
+                sentences.append(_shortfall(each, certificate.confidence))
+            else:
+                sentences.append(f"The model does no better than {each.limit} even on these trials.")
+    return " ".join([*sentences, f"The best that these trials can certify is {reachable}."])
+
+
+def _opening(requirement: Requirement, confidence: float) -> str:
+    return f"cannot certify {requirement} at {percent(confidence)} confidence."
 
 
 def _choose(cuts: Cuts, allowed: Bools, requirement: Requirement, costs: Costs) -> tuple[int, float]:
@@ -144,21 +165,19 @@ def _choose(cuts: Cuts, allowed: Bools, requirement: Requirement, costs: Costs) 
 
 def _refusal(tests: Sequence[_Sequence], requirement: Requirement, confidence: float, share: float) -> str:
     """Say what stands in the way, what could be certified instead, and how much data would do."""
-    everywhere = np.ones_like(tests[0].passed)
-    sentences = [f"cannot certify {requirement} at {percent(confidence)} confidence."]
-    # More data helps only where some threshold already beats every limit on these trials.
+    sentences = [_opening(requirement, confidence)]
+    # More data helps only where some threshold already beats the limits on these trials.
     strain = np.max([test.rates / max(test.limit.most, 1e-300) for test in tests], axis=0)
     gap = int(strain.argmin())
-    if starved := [
-        test for test in tests if not test.passed.any() and test.rates.min() <= 0.999 * test.limit.most
-    ]:
-        sentences += [test.shortfall(float(test.rates.min()), share) for test in starved]
-    elif strain[gap] <= 0.999:
-        sentences += [test.shortfall(float(test.rates[gap]), share) for test in tests if not test.passed[gap]]
+    wanting = [(test, int(test.rates.argmin())) for test in tests if not test.passed.any()]
+    if strain[gap] <= _WITHIN and not wanting:
+        wanting = [(test, gap) for test in tests if not test.passed[gap]]
+    if wanting := [(test, at) for test, at in wanting if test.rates[at] <= _WITHIN * test.limit.most]:
+        sentences += [_shortfall(test.evidence(at), test.confidence, share) for test, at in wanting]
     else:
         sentences.append("No threshold does better than that even on the held-out trials themselves.")
 
-    reachable, open_gaps = requirement, everywhere
+    reachable, open_gaps = requirement, np.ones_like(tests[0].passed)
     for test in sorted(tests, key=lambda test: not test.passed.any()):
         if (open_gaps & test.passed).any():
             open_gaps = open_gaps & test.passed

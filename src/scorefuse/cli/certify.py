@@ -1,0 +1,52 @@
+"""`scorefuse certify`."""
+
+from pathlib import Path
+
+from scorefuse.base.errors import InputError, RequirementError
+from scorefuse.cli.options import number
+from scorefuse.cli.output import AsJson, say, say_json
+from scorefuse.cli.sources import Columns, Files, Reading
+
+
+def certify(
+    model: Path,
+    /,
+    *files: Files,
+    require: str | None = None,
+    confidence: str | None = None,
+    as_json: AsJson = False,
+    columns: Columns = Columns(),
+    reading: Reading = Reading(),
+) -> None:
+    """Test a frozen model against a requirement on fresh trials. Exit with status 3 unless it passes.
+
+    Parameters
+    ----------
+    model
+        A file that `scorefuse fit` wrote. It is not changed.
+    require
+        Limits such as 'tpr>=0.98' or 'fpr<=0.1%'; by default the model's own.
+    confidence
+        By default that of the model's certificate, or 0.95.
+    """
+    from scorefuse.cli.labelled import Labelled, roles_of
+    from scorefuse.model.file import load
+    from scorefuse.operating.guarantee import certify_decisions, why_not
+    from scorefuse.operating.requirement import Requirement
+    from scorefuse.selection.outcomes import outcome_of
+
+    frozen = load(model)
+    requirement = frozen.requirement if require is None else Requirement.parse(require)
+    if requirement is None:
+        raise InputError(f"{model} was fitted without a requirement: give one, such as --require 'tpr>=0.98'")
+    usual = frozen.certificate.confidence if frozen.certificate else 0.95
+    level = usual if confidence is None else number("--confidence", confidence, "95%")
+    data = Labelled.read(files, reading, roles_of(frozen, columns), optional=columns.group is None)
+    outcome = outcome_of(frozen, data.trials, "fresh trials")
+    certificate = certify_decisions(outcome.accepted, outcome.trials, requirement, level, outcome.score)
+    if as_json:
+        say_json({**certificate.summary(), "rates": outcome.rates.summary()})
+    else:
+        say(str(certificate))
+    if not certificate.holds:
+        raise RequirementError(why_not(certificate))
