@@ -1,0 +1,151 @@
+"""One decision from several samples of an access, in any order and number.
+
+Poh (2006) uses two trainable methods that the text at hand does not define; ours are reconstructions.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import choices
+from scorefuse.methods.adaptive.validation import choose
+from scorefuse.methods.adaptive.wrapping import (
+    Columns,
+    Wrapper,
+    behind,
+    calibrated,
+    check_role,
+    likelihood_ratio,
+    per_sample,
+    roles_read,
+    without,
+)
+from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.normalize.bounds import fit_bounds
+from scorefuse.methods.normalize.catalog import fit_normalizer
+from scorefuse.methods.registry import create, name_of
+from scorefuse.methods.score.solvers.regression import fit_logistic
+from scorefuse.model.chain import transform
+from scorefuse.model.forms import Chain
+from scorefuse.model.forms.accesses import Expectation, IfScored, Pool, Statistic
+from scorefuse.model.forms.columns import Branches, Clip, Scale, Select
+from scorefuse.model.forms.maps import Function
+from scorefuse.trials.accesses import weighted_rows
+from scorefuse.trials.table import Trials
+
+Pooling: TypeAlias = Literal["auto", "mean", "median", "min", "max", "llr", "matching", "statistics"]
+
+_STATISTICS: tuple[Statistic, ...] = ("mean", "min", "max", "deviation", "count")
+_NODES = 9
+_FLOOR = 0.1  # added to a deviation before its log, as a share of the typical one
+
+
+@dataclass(frozen=True)
+class PerAccess(Wrapper):
+    """Pools the samples of each access, and gives all its rows one decision.
+
+    Parameters
+    ----------
+    method
+        Fuses the detectors: "gmm" for `pool="llr"`, and otherwise "logistic".
+    pool
+        "llr" fuses each sample and averages the log-likelihood ratios. The others pool each detector before
+        fusing: by its "mean", "median", "min" or "max"; by "matching" the samples' distribution to each
+        class's; or by a model on their "statistics". "auto" is "statistics" if that beats the mean in
+        cross-validation.
+    """
+
+    reads = frozenset({"access"})
+    pool: Pooling = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pool not in get_args(Pooling):
+            raise InputError(f"unknown pool {self.pool!r}: {choices(str(self.pool), get_args(Pooling))}")
+        if self.pool not in ("auto", "llr") and roles_read(self.inner):
+            raise InputError(
+                f"{name_of(self.inner)} reads each sample's side columns, so it needs pool='llr'"
+            )
+
+    @property
+    def inner(self) -> Method:
+        return create(self.method or ("gmm" if self.pool == "llr" else "logistic"))
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        check_role(self, trials, "access")
+        lead = f"The samples of each access in {trials.roles.access!r} are pooled by"
+        if self.pool == "llr" or roles_read(self.inner):
+            return self._mean_ratio(trials, task, f"{lead} their mean log-likelihood ratio.")
+        if self.pool in ("auto", "statistics"):
+            return self._statistics(trials, task, lead)
+        if self.pool == "matching":
+            front, note = _matching(trials), f"{lead} matching their distribution to each class's."
+        else:
+            front, note = (Pool(statistics=(self.pool,)),), f"{lead} their {self.pool}."
+        if self.pool == "mean":
+            front = (fit_bounds(trials), *front)  # one infinite sample must not outweigh all the others
+        return behind(front, self.inner.fit(_accesses(front, trials), task), [note])
+
+    def _statistics(self, trials: Trials, task: Task, lead: str) -> Fit:
+        bounds, pool = fit_bounds(trials), Pool(statistics=_STATISTICS)
+        accesses = _accesses((bounds, pool), trials)
+        choice = choose(partial(_on_statistics, with_mean=self.pool == "auto"), accesses, task, caution=0.0)
+        fit = self.inner.fit(accesses.with_scores(choice.columns.scores, trials.detectors), task)
+        used, unused = f"{lead} a model on their statistics", f"{lead} their mean, without other statistics"
+        note = choice.verdict(used, unused) if self.pool == "auto" else f"{used}."
+        if self.pool == "auto" and not choice.index:
+            return behind((bounds, Pool(statistics=("mean",))), fit, [note])
+        return behind((bounds, pool, *choice.columns.forms), fit, [note])
+
+    def _mean_ratio(self, trials: Trials, task: Task, note: str) -> Fit:
+        fused = likelihood_ratio(self.inner, per_sample(trials), task)
+        pool = (Pool(statistics=("mean",)),)
+        scored = np.where(np.isnan(trials.scores).all(axis=1, keepdims=True), np.nan, fused.scores)
+        accesses = _accesses(pool, trials.with_scores(scored))
+        # Samples of one access are not independent, so what their mean is worth has to be learned.
+        forms = calibrated(
+            Columns((IfScored(forms=fused.forms), *pool), accesses.scores), accesses, task
+        ).forms
+        return Fit(forms, calibrated=True, notes=(note, *fused.notes))
+
+
+def _accesses(front: Chain, trials: Trials) -> Trials:
+    """One row for each access."""
+    return without(weighted_rows(trials.with_scores(transform(front, trials))), "access")
+
+
+def _on_statistics(accesses: Trials, with_mean: bool) -> list[Chain]:
+    """Each detector's mean, if asked for, and then the log-likelihood ratio of its statistics."""
+    total = len(accesses.detectors)
+    width = total // len(_STATISTICS)
+    chains = []
+    for columns in (tuple(range(at, total, width)) for at in range(width)):
+        own = accesses.select(columns).take(~np.isnan(accesses.scores[:, columns[0]]))
+        chains.append((Select(columns=columns), *_evidence(own)))
+    evidence = (Branches(chains=tuple(chains)),)
+    return [(Select(columns=tuple(range(width))),), evidence] if with_mean else [evidence]
+
+
+def _evidence(accesses: Trials) -> Chain:
+    """Logistic regression on one detector's mean, least, most, log deviation and log count."""
+    if not (accesses.positives and accesses.negatives):
+        return Select(columns=(0,)), Clip(low=(0.0,), high=(0.0,))
+    deviations = accesses.scores[accesses.scores[:, 3] > 0, 3]
+    floor = _FLOOR * float(np.median(deviations)) if len(deviations) else 1.0
+    logs = (Select(columns=(3, 4)), Scale(centre=(-floor, 0.0), factor=(1.0, 1.0)), Function(name="log"))
+    features = Branches(chains=((Select(columns=(0, 1, 2)),), logs))
+    return features, fit_logistic(transform((features,), accesses), accesses)
+
+
+def _matching(trials: Trials) -> Chain:
+    """KL(q || negatives) - KL(q || positives) for each detector, q being the Gaussian of the access's samples.
+
+    That is the mean under q of a sample's log-likelihood ratio, which Gauss-Hermite quadrature gives.
+    """
+    ratios = fit_normalizer("gmm", per_sample(trials))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
+    average = Expectation(forms=ratios, nodes=nodes.tolist(), weights=(weights / weights.sum()).tolist())
+    return fit_bounds(trials), Pool(statistics=("mean", "deviation")), average

@@ -1,0 +1,161 @@
+"""Serial fusion: a sequential likelihood-ratio test (Wald, 1945) whose exits are fitted."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import choices, listed, percent
+from scorefuse.methods.adaptive.exits import Course, Exits
+from scorefuse.methods.adaptive.ordering import candidate_orders
+from scorefuse.methods.adaptive.target import Target
+from scorefuse.methods.adaptive.wrapping import Columns, Wrapper, likelihood_ratio, roles_read
+from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.score.solvers.weighting import balanced
+from scorefuse.model.forms.cascade import MAX_STAGES, Stage, Stages, StagesMargin
+from scorefuse.model.forms.columns import Select
+from scorefuse.trials.splits import thinned
+from scorefuse.trials.table import Trials
+
+# Scores of each class that are used, over all detectors: to compare orders, and then to fit the best.
+_SEARCH_SCORES = 30_000
+_FIT_SCORES = 400_000
+
+
+@dataclass(frozen=True)
+class Cascade(Wrapper):
+    """Runs the detectors one by one, and stops as soon as the answer is clear.
+
+    Parameters
+    ----------
+    method
+        Fuses the detectors that have run so far, at each stage.
+    prices
+        Each detector's price or latency, by name or in column order. They are equal by default.
+    tolerance
+        How far the cost may rise over that of running every detector, as a share of it. Under a limit on one
+        error rate, it applies to the other. Under limits on both, the cascade spends the room that they leave.
+    order
+        Run these detectors in this order, instead of searching for the cheapest.
+    """
+
+    prices: Mapping[str, float] | Sequence[float] | None = None
+    tolerance: float = 0.04
+    order: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if "access" in roles_read(self.inner):
+            raise InputError("a cascade's stages cannot pool samples: give access= to the cascade itself")
+        prices = self.prices.values() if isinstance(self.prices, Mapping) else self.prices
+        for name, values in (("a price", () if prices is None else prices), ("tolerance", [self.tolerance])):
+            for value in values:
+                if not (isinstance(value, Real) and 0 <= value < math.inf):
+                    raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}")
+        if self.order is not None and not 0 < len(set(self.order)) == len(self.order):
+            raise InputError(f"order must name one or more detectors, each once, not {listed(self.order)}")
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        width = len(trials.detectors if self.order is None else self.order)
+        if width > MAX_STAGES:
+            raise InputError(f"a cascade takes up to {MAX_STAGES} detectors, not {width:,}")
+        prices = self._prices(trials.detectors)
+        plans = _Plans(self.inner, thinned(trials, _FIT_SCORES // width), task, prices, self.tolerance)
+        if self.order is not None:
+            return plans.fit(tuple(_position(name, trials.detectors) for name in self.order))
+        sample = thinned(plans.trials, _SEARCH_SCORES // width)
+        search = plans if sample is plans.trials else replace(plans, trials=sample, fused={})
+        return plans.fit(min(candidate_orders(sample, prices), key=search.price))
+
+    def _prices(self, detectors: tuple[str, ...]) -> Floats:
+        if isinstance(self.prices, Mapping):
+            for name in self.prices:
+                _position(name, detectors)
+            if unpriced := [name for name in self.order or detectors if name not in self.prices]:
+                raise InputError(f"prices must name every detector, and lack {listed(unpriced)}")
+            return np.array([self.prices.get(name, 0) for name in detectors], dtype=np.float64)
+        prices = np.ones(len(detectors)) if self.prices is None else np.array(self.prices, dtype=np.float64)
+        if len(prices) != len(detectors):
+            raise InputError(
+                f"there are {len(prices)} prices for {len(detectors)} detectors: {listed(detectors)}"
+            )
+        return prices
+
+
+def _position(name: str, detectors: tuple[str, ...]) -> int:
+    if name not in detectors:
+        raise InputError(f"no detector {name!r}: {choices(str(name), detectors)}")
+    return detectors.index(name)
+
+
+@dataclass(frozen=True, eq=False)
+class _Plans:
+    """Cascades on one table. Orders share the fits of the sets of detectors that they have in common."""
+
+    method: Method
+    trials: Trials
+    task: Task
+    prices: Floats
+    tolerance: float
+    fused: dict[tuple[int, ...], Columns] = field(default_factory=dict)
+
+    def price(self, order: tuple[int, ...]) -> float:
+        course, exits = self._solved(order)
+        return course.price(exits)
+
+    def fit(self, order: tuple[int, ...]) -> Fit:
+        course, exits = self._solved(order)
+        run = course.reached(exits) @ course.shares
+        # After a stage that always decides, the rest are of use only to trials with gaps.
+        closed = np.flatnonzero((exits.above == 0) & (exits.below == 0) & (run[1:] == 0))
+        length = int(closed[0]) + 1 if len(closed) else len(order)
+        stages = [self._stage(order[: at + 1], exits, at == length - 1) for at in range(length)]
+        price, full = course.price(exits), float(course.prices.sum())
+        note = (
+            f"The cascade runs {run.sum():.3g} of {len(order)} detectors on average, at a mean price of "
+            f"{price:.4g} against {full:.4g} for all (training trials, {percent(self.task.costs.prior)} positive)."
+        )
+        details = {
+            "order": tuple(self.trials.detectors[column] for column in order[:length]),
+            "reached": tuple(run[:length].tolist()),
+            "mean_detectors": float(run.sum()),
+            "mean_price": price,
+        }
+        family = Fit((StagesMargin(stages=tuple(stages)),), calibrated=True, notes=(note,), details=details)
+
+        def harden(threshold: float) -> Fit:
+            return replace(
+                family, forms=(Stages(stages=tuple(stages), threshold=threshold),), threshold=threshold
+            )
+
+        return replace(family, harden=harden)
+
+    def _fused(self, columns: Sequence[int]) -> Columns:
+        key = tuple(sorted(columns))
+        if key not in self.fused:
+            self.fused[key] = likelihood_ratio(self.method, self.trials.select(key), self.task)
+        return self.fused[key]
+
+    def _solved(self, order: tuple[int, ...]) -> tuple[Course, Exits]:
+        trials, prior = self.trials, self.task.costs.prior
+        scores = np.array([self._fused(order[: at + 1]).scores[:, 0] for at in range(len(order))])
+        present = ~np.isnan(trials.scores.T[list(order)])
+        target = Target(trials, scores[-1].copy(), self.task, self.tolerance)
+        traffic = balanced(trials, prior)
+        course = Course(scores - target.threshold, present, self.prices[list(order)], traffic, target.gains)
+        return course, course.cheapest(target.is_met)
+
+    def _stage(self, run: tuple[int, ...], exits: Exits, last: bool) -> Stage:
+        forms = (Select(columns=tuple(np.argsort(run).tolist())), *self._fused(run).forms)
+        if last:
+            return Stage(column=run[-1], forms=forms)
+        above, below = (float(side[len(run) - 1]) for side in exits)
+        return Stage(
+            column=run[-1],
+            forms=forms,
+            above=above if above < math.inf else None,
+            below=below if below < math.inf else None,
+        )

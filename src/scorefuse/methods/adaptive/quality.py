@@ -1,0 +1,224 @@
+"""Quality-adaptive fusion: each sample's measures say how far to trust each detector (Poh, 2006)."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import choices, listed
+from scorefuse.methods.adaptive.measures import PIECES, Reliability, finite, fit_terms
+from scorefuse.methods.adaptive.standard import Standard
+from scorefuse.methods.adaptive.validation import Choice, choose
+from scorefuse.methods.adaptive.wrapping import Wrapper, behind, check_role, per_sample, without
+from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalizer
+from scorefuse.methods.registry import create
+from scorefuse.methods.score.logistic import Logistic
+from scorefuse.methods.score.solvers.em import Components
+from scorefuse.methods.score.solvers.regression import fit_logistic
+from scorefuse.model.chain import transform
+from scorefuse.model.forms import Chain
+from scorefuse.model.forms.columns import Branches, Clip, Fill, Select
+from scorefuse.model.forms.linear import Linear
+from scorefuse.model.forms.maps import Function
+from scorefuse.model.forms.quality import Interactions, Measure, QualityMean
+from scorefuse.trials.splits import thinned
+from scorefuse.trials.table import Codes, Trials
+
+MAX_MEASURES = 50
+MAX_INTERACTIONS = 2000
+
+_WEIGHTS = ("auto", "given", "learned")
+_SAMPLE = 20_000  # of each class
+_LEAST_WEIGHT = 1e-12  # as a share of the largest, so that detectors which all have none share alike
+
+
+@dataclass(frozen=True)
+class QualityNorm(Wrapper):
+    """Rescales each score by what its sample's quality says about it, and then fuses.
+
+    Scores stay in their own units, and are left alone unless cross-validation shows a gain.
+
+    Parameters
+    ----------
+    method
+        Fuses the rescaled scores.
+    """
+
+    reads = frozenset({"quality"})
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        _check(self, trials)
+        choice = choose(_adjustments, per_sample(trials), task)
+        fit = self.inner.fit(without(trials, "quality").with_scores(choice.columns.scores), task)
+        return behind(choice.columns.forms, fit, [_note(choice, trials, "Scores are rescaled by")])
+
+
+def _adjustments(trials: Trials) -> list[Chain]:
+    sample = thinned(trials, _SAMPLE)
+    return [(), *(Reliability.of(sample, pieces).adjustment for pieces in _pieces(trials))]
+
+
+@dataclass(frozen=True)
+class QualityLogistic(Method):
+    """Logistic fusion of the scores, the quality measures and their products."""
+
+    reads = frozenset({"quality"})
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        _check(self, trials)
+        choice = choose(lambda part: self._candidates(part, task), trials, task, caution=1.0)
+        note = _note(choice, trials, "The weights depend on")
+        return Fit(choice.columns.forms, calibrated=True, notes=(note,))
+
+    def _candidates(self, trials: Trials, task: Task) -> list[Chain]:
+        sample = thinned(trials, _SAMPLE)
+        standard = (*Standard.of(sample).forms, Fill(values=(0.0,) * len(trials.detectors)))
+        chains = [Logistic().fit(trials, task).forms]
+        for pieces in _pieces(trials):
+            front = (*standard, Interactions(terms=fit_terms(sample, pieces)))
+            if (width := transform(front, sample.take(slice(1))).shape[1]) > MAX_INTERACTIONS:
+                raise InputError(
+                    f"these detectors and quality measures make {width:,} terms, but quality-logistic takes up "
+                    f"to {MAX_INTERACTIONS:,}: use quality-norm"
+                )
+            chains.append((*front, fit_logistic(transform(front, sample), sample)))
+        return chains
+
+
+@dataclass(frozen=True)
+class QualityGmm(Method):
+    """The likelihood ratio of joint mixtures over the scores and the quality measures.
+
+    A category has no density, so categorical measures rescale the scores first, as in `QualityNorm`.
+
+    Parameters
+    ----------
+    components
+        As for `Gmm`.
+    """
+
+    reads = frozenset({"quality"})
+    components: Components = "bic"
+
+    def __post_init__(self) -> None:
+        create("gmm", {"components": self.components})
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        _check(self, trials)
+        names = trials.roles.quality
+        if categories := tuple(name for name in names if isinstance(trials.side[name], Codes)):
+            choice = choose(_adjustments, _measured_by(trials, categories), task)
+            front, scores = choice.columns.forms, choice.columns.scores
+            notes = [_note(choice, _measured_by(trials, categories), "Scores are rescaled by")]
+        else:
+            front, scores, notes = (), trials.scores, []
+        numbers = [name for name in names if name not in categories]
+        joined = Branches(chains=((), *((Measure(column=name), Select(columns=(0,))) for name in numbers)))
+        columns = np.column_stack([scores, *(trials.side[name] for name in numbers)])
+        mixtures = create("gmm", {"components": self.components})
+        fit = mixtures.fit(without(trials, "quality").with_scores(columns), task)
+        return behind((*front, joined), fit, notes)
+
+
+@dataclass(frozen=True)
+class QualitySum(Method):
+    """A mean of the normalised scores in which each weighs as much as its quality.
+
+    Parameters
+    ----------
+    weights
+        "given" takes one numeric measure per detector, in the same order, as that detector's weight. "learned"
+        works out from measures of any kind how reliable each detector is. "auto" picks one of them,
+        or equal weights, by cross-validation.
+    normalize
+        Puts the detectors on a common scale first.
+    """
+
+    reads = frozenset({"quality"})
+    weights: Literal["auto", "given", "learned"] = "auto"
+    normalize: Normalize = "logistic"
+
+    def __post_init__(self) -> None:
+        normalizer(self.normalize)
+        if self.weights not in _WEIGHTS:
+            raise InputError(f"unknown weights {self.weights!r}: {choices(str(self.weights), _WEIGHTS)}")
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        _check(self, trials)
+        given = self.weights != "learned" and _are_weights(trials)
+        if self.weights == "given":
+            if not given:
+                raise InputError(
+                    "given weights take one quality column of numbers, 0 or more, for each of "
+                    + listed(trials.detectors)
+                )
+            return Fit((*self._summands(trials), QualityMean(weights=_given(trials))))
+        choice = choose(partial(self._candidates, given=given), trials, task, caution=1.0)
+        used = "The weights are" if given and choice.index == 1 else "The weights are learned from"
+        return Fit(choice.columns.forms, notes=(_note(choice, trials, used),))
+
+    def _candidates(self, trials: Trials, given: bool) -> list[Chain]:
+        sample, summands = thinned(trials, _SAMPLE), self._summands(trials)
+        weights: list[Chain] = [
+            (Branches(chains=((Linear(weights=(), bias=1.0),),) * len(trials.detectors)),)
+        ]
+        if given:
+            weights.append(_given(sample))
+        for learned in (Reliability.of(sample, pieces) for pieces in _pieces(trials)):
+            weights.append((*learned.terms, *learned.gains))
+        return [(*summands, QualityMean(weights=each)) for each in weights]
+
+    def _summands(self, trials: Trials) -> Chain:
+        return fit_normalizer(self.normalize, trials)
+
+
+@dataclass(frozen=True)
+class QualityProduct(QualitySum):
+    """A product of the detectors' probabilities, each to the power of its share of the quality.
+
+    The score is the product's logarithm. It takes the options of `QualitySum`.
+    """
+
+    def _summands(self, trials: Trials) -> Chain:
+        return *fit_normalizer(self.normalize, trials, probability=True), Function(name="log")
+
+
+def _are_weights(trials: Trials) -> bool:
+    measures = [trials.side[name] for name in trials.roles.quality]
+    return len(measures) == len(trials.detectors) and all(
+        not isinstance(values, Codes) and not np.any(values < 0) for values in measures
+    )
+
+
+def _given(trials: Trials) -> Chain:
+    """Each measure as it stands, up to the largest seen. A missing one counts as the median."""
+    known = [finite(np.asarray(trials.side[name])) for name in trials.roles.quality]
+    least = _LEAST_WEIGHT * (max(float(values.max()) for values in known) or 1.0)
+    return (
+        Branches(chains=tuple((Measure(column=name), Select(columns=(0,))) for name in trials.roles.quality)),
+        Fill(values=tuple(float(np.median(values)) for values in known)),
+        Clip(low=(least,) * len(known), high=(least / _LEAST_WEIGHT**2,) * len(known)),
+    )
+
+
+def _pieces(trials: Trials) -> tuple[int, ...]:
+    numeric = any(not isinstance(trials.side[name], Codes) for name in trials.roles.quality)
+    return PIECES if numeric else PIECES[:1]
+
+
+def _measured_by(trials: Trials, names: tuple[str, ...]) -> Trials:
+    return replace(trials, roles=replace(trials.roles, quality=names))
+
+
+def _note(choice: Choice, trials: Trials, used: str) -> str:
+    names = listed(trials.roles.quality)
+    return choice.verdict(f"{used} the quality in {names}", f"The quality in {names} is not used")
+
+
+def _check(method: Method, trials: Trials) -> None:
+    check_role(method, trials, "quality")
+    if len(trials.roles.quality) > MAX_MEASURES:
+        raise InputError(f"give up to {MAX_MEASURES} quality columns, not {len(trials.roles.quality):,}")

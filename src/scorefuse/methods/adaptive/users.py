@@ -1,0 +1,202 @@
+"""User-specific fusion (Poh, 2006): each claimed user's scores are judged against that user's own."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar, Literal, get_args
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import choices
+from scorefuse.methods.adaptive.moments import Gaussians, Moments
+from scorefuse.methods.adaptive.norms import Norm, norm_map
+from scorefuse.methods.adaptive.standard import Standard
+from scorefuse.methods.adaptive.validation import choose
+from scorefuse.methods.adaptive.wrapping import (
+    Wrapper,
+    behind,
+    calibrated,
+    check_role,
+    ids,
+    per_sample,
+    without,
+)
+from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.model.chain import transform
+from scorefuse.model.forms import Chain
+from scorefuse.model.forms.users import UserQuadratic, UserScale
+from scorefuse.trials.table import Trials
+
+MAX_NUMBERS = 5_000_000  # in one model's tables
+
+_NAMES = {"z": "Z-norm", "eer": "EER-norm", "f": "F-norm", "llr": "likelihood-ratio norm"}
+_CAUTIONS = (1.0, 4.0)  # multiples of the estimated shrinkage to try
+_GLOBAL = 1e30
+
+
+@dataclass(frozen=True)
+class UserNorm(Wrapper):
+    """Puts each claimed user's scores on the common scale, and then fuses them.
+
+    The common scale is that of all users together, so an unknown user's scores stay as they are.
+
+    Parameters
+    ----------
+    method
+        Fuses the normalised scores.
+    norm
+        Aligns the users' negatives ("z"), equal-error points ("eer"), two class means ("f") or likelihood
+        ratios ("llr"). "auto" picks by cross-validation within users.
+    shrinkage
+        The number of trials at which a user's own statistics get half the weight; 0 trusts them fully.
+        By default it is estimated and validated, and no norm is applied unless it helps.
+    """
+
+    reads = frozenset({"user"})
+    norm: Literal["auto"] | Norm = "auto"
+    shrinkage: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_shrinkage(self.shrinkage)
+        if self.norm != "auto" and self.norm not in _NAMES:
+            raise InputError(f"unknown norm {self.norm!r}: {choices(str(self.norm), ['auto', *_NAMES])}")
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        _check_size(self, trials, 2 * len(trials.detectors))
+        optional = self.shrinkage is None
+        choice = choose(self._candidates, per_sample(trials), task, caution=2.0 if optional else 0.0)
+        fit = self.inner.fit(without(trials, "user").with_scores(choice.columns.scores), task)
+        name = _NAMES[self._norms[(choice.index - optional) % len(self._norms)]]
+        used = f"Scores are adjusted to each user in {trials.roles.user!r} by {name}"
+        note = choice.verdict(used, f"Column {trials.roles.user!r} is not used") if optional else f"{used}."
+        # A user's own trials flatter that user's norm, which matters to a threshold that is counted from them.
+        counted = task.requirement is not None or not (fit.calibrated or fit.threshold is not None)
+        overfits = fit.overfits or (counted and bool(choice.columns.forms))
+        return behind(choice.columns.forms, replace(fit, overfits=overfits), [note])
+
+    @property
+    def _norms(self) -> tuple[Norm, ...]:
+        return get_args(Norm) if self.norm == "auto" else (self.norm,)
+
+    def _candidates(self, trials: Trials) -> list[Chain]:
+        units = Standard.of(trials)
+        scores = transform(units.forms, trials)
+        by_detector = [self._maps(column, trials) for column in scores.T]
+        chains: list[Chain] = [()] if self.shrinkage is None else []
+        for maps in zip(*by_detector, strict=True):
+            gains, shifts = np.stack(maps, axis=1)
+            shifts = shifts * units.spreads[:, None] + (1 - gains) * units.centres[:, None]
+            scale = UserScale(**_users(trials), gains=gains.tolist(), shifts=shifts.tolist())
+            chains.append((units.bounds, scale))
+        return chains
+
+    def _maps(self, scores: Floats, trials: Trials) -> list[Floats]:
+        """One detector's gains and shifts, for each amount of shrinkage and each norm."""
+        moments = _moments(scores[:, None], trials)
+        levels = _shrunk(moments, self.shrinkage)
+        return [norm_map(norm, classes, moments) for classes in levels for norm in self._norms]
+
+
+@dataclass(frozen=True)
+class UserLda(Method):
+    """A linear discriminant for each claimed user, shrunk toward the global one.
+
+    Parameters
+    ----------
+    shrinkage
+        The number of trials at which a user's own statistics get half the weight; 0 trusts them fully.
+        By default it is estimated and validated, and the global model is kept unless the users' own are better.
+    """
+
+    reads = frozenset({"user"})
+    shrinkage: float | None = None
+    _curved: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        _check_shrinkage(self.shrinkage)
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        _check_size(self, trials, (len(trials.detectors) + 1) ** 2)
+        choice = choose(self._candidates, trials, task, caution=1.0)
+        used = f"Each user in {trials.roles.user!r} has a model of their own"
+        unused = f"All users in {trials.roles.user!r} share the global model"
+        note = choice.verdict(used, unused) if self.shrinkage is None else f"{used}."
+        overfits = task.requirement is not None
+        return Fit(
+            calibrated(choice.columns, trials, task).forms, calibrated=True, overfits=overfits, notes=(note,)
+        )
+
+    def _candidates(self, trials: Trials) -> list[Chain]:
+        units = Standard.of(trials).forms
+        moments = _moments(transform(units, trials), trials)
+        shared = _shrunk(moments, _GLOBAL) if self.shrinkage is None else []
+        models = shared + _shrunk(moments, self.shrinkage)
+        return [(*units, self._discriminant(trials, *classes)) for classes in models]
+
+    def _discriminant(self, trials: Trials, negatives: Gaussians, positives: Gaussians) -> UserQuadratic:
+        """The log ratio of the two densities, expanded around the point midway between their means."""
+        half = (positives.means - negatives.means) / 2
+        covariances = np.array([negatives.covariances, positives.covariances])
+        if not self._curved:
+            covariances[:] = covariances.mean(axis=0)
+        low, high = np.linalg.inv(covariances)
+        log_sizes = np.linalg.slogdet(covariances)[1]
+        bend = (low - high) / 2
+        rows, columns = np.triu_indices(half.shape[1])
+        curvatures = bend[:, rows, columns] * np.where(rows == columns, 1, 2)
+        return UserQuadratic(
+            **_users(trials),
+            centres=(negatives.means + half).T.tolist(),
+            slopes=np.einsum("uij,uj->iu", low + high, half).tolist(),
+            curvatures=curvatures.T.tolist() if self._curved else (),
+            biases=(np.einsum("ui,uij,uj->u", half, bend, half) + (log_sizes[0] - log_sizes[1]) / 2).tolist(),
+        )
+
+
+@dataclass(frozen=True)
+class UserQda(UserLda):
+    """A quadratic discriminant for each claimed user, shrunk toward the global one.
+
+    It takes the options of `UserLda`.
+    """
+
+    _curved = True
+
+
+def _moments(scores: Floats, trials: Trials) -> tuple[Moments, Moments]:
+    users = ids(trials, trials.roles.user)
+    negatives, positives = (
+        Moments.of(scores[side], users.codes[side], trials.counts[side], len(users.levels))
+        for side in (~trials.labels, trials.labels)
+    )
+    return negatives, positives
+
+
+def _shrunk(moments: tuple[Moments, Moments], shrinkage: float | None) -> list[tuple[Gaussians, Gaussians]]:
+    """Both classes' Gaussians at each amount of shrinkage that is to be tried."""
+    negatives, positives = moments
+    if shrinkage is not None:
+        return [(negatives.shrunk(shrinkage), positives.shrunk(shrinkage))]
+    return [(negatives.estimated(caution), positives.estimated(caution)) for caution in _CAUTIONS]
+
+
+def _users(trials: Trials) -> dict[str, Any]:
+    return {"column": trials.roles.user, "users": ids(trials, trials.roles.user).levels}
+
+
+def _check_shrinkage(shrinkage: float | None) -> None:
+    if shrinkage is not None and not (isinstance(shrinkage, Real) and 0 <= shrinkage < math.inf):
+        raise InputError(f"shrinkage is a number of trials, 0 or more, not {shrinkage!r}")
+
+
+def _check_size(method: Method, trials: Trials, per_user: int) -> None:
+    check_role(method, trials, "user")
+    users = len(ids(trials, trials.roles.user).levels)
+    if users * per_user > MAX_NUMBERS:
+        raise InputError(
+            f"column {trials.roles.user!r} holds {users:,} users, but with {len(trials.detectors)} detectors "
+            f"this method takes up to {MAX_NUMBERS // per_user:,}"
+        )

@@ -1,0 +1,111 @@
+"""Forms for several samples per access."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from pydantic import Field
+
+from scorefuse.base.arrays import Floats, Ints
+from scorefuse.model import graph
+from scorefuse.model.forms.base import AcrossSamples, Chain, Form, Term, Vector, apply_chain
+from scorefuse.model.graph import LARGEST, Value
+from scorefuse.trials.table import Codes
+
+Statistic: TypeAlias = Literal["mean", "median", "min", "max", "deviation", "count"]
+
+
+class _Samples(NamedTuple):
+    """Accesses of equal size. Sorting first makes every sum the same, whatever the order of the rows."""
+
+    ascending: Floats  # accesses x samples, with the missing ones last
+    count: Ints  # of those that are present
+
+    def at(self, positions: Ints) -> Floats:
+        return self.ascending[np.arange(len(positions)), positions]
+
+    def average(self, values: Floats) -> Floats:
+        # A running sum adds in one fixed order, which `sum` does not promise.
+        return np.cumsum(values, axis=1)[np.arange(len(values)), self.count - 1] / np.maximum(self.count, 1)
+
+    def mean(self) -> Floats:
+        return self.ascending[:, 0] + self.average(self.ascending - self.ascending[:, :1])
+
+
+_STATISTICS: dict[Statistic, Callable[[_Samples], Floats]] = {
+    "mean": _Samples.mean,
+    "median": lambda each: (each.at((each.count - 1) // 2) + each.at(each.count // 2)) / 2,
+    "min": lambda each: each.ascending[:, 0],
+    "max": lambda each: each.at(each.count - 1),
+    "deviation": lambda each: np.sqrt(each.average((each.ascending - each.mean()[:, None]) ** 2)),
+    "count": lambda each: np.where(each.count > 0, each.count, np.nan),
+}
+
+
+class Pool(AcrossSamples):
+    """Each statistic of each column's present samples, statistic by statistic; missing if there are none."""
+
+    kind = "pool"
+    statistics: Annotated[tuple[Statistic, ...], Field(min_length=1, max_length=len(_STATISTICS))]
+
+    def pool(self, columns: Floats, access: Codes) -> Floats:
+        pooled = np.empty((len(self.statistics), *columns.shape[::-1]))
+        for rows in _by_size(access.codes):
+            for at, column in enumerate(columns.T):
+                ascending = np.sort(np.clip(column[rows], -LARGEST, LARGEST) + 0.0, axis=1)
+                samples = _Samples(ascending, np.count_nonzero(ascending == ascending, axis=1))
+                for result, statistic in zip(pooled, self.statistics, strict=True):
+                    result[at][rows] = _STATISTICS[statistic](samples)[:, None]
+        return pooled.reshape(len(self.statistics) * columns.shape[1], len(columns)).T
+
+    def describe(self, columns: Sequence[Term]) -> list[Term] | None:
+        if not set(self.statistics) <= {"mean", "median", "min", "max"}:
+            return None
+        mirrored = {"min": "max", "max": "min"}
+        return [
+            Term(f"{mirrored.get(name, name) if term.negated else name}({term.text})", term.negated)
+            for name in self.statistics
+            for term in columns
+        ]
+
+
+def _by_size(codes: Ints) -> Iterator[Ints]:
+    """For each size of access, the rows as accesses x samples. A row with no id stands alone."""
+    order = np.argsort(codes, kind="stable")
+    starts = np.flatnonzero((np.diff(codes[order], prepend=-1) != 0) | (codes[order] < 0))
+    sizes = np.diff(starts, append=len(codes))
+    for size in np.unique(sizes):
+        yield order[starts[sizes == size, None] + np.arange(size)]
+
+
+class IfScored(Form):
+    """A chain's fused score, but missing for a sample with no score, so that a pool leaves it out."""
+
+    kind = "if-scored"
+    forms: Chain
+
+    def apply(self, columns: Sequence[Value]) -> list[Value]:
+        [score] = apply_chain(self.forms, columns)
+        read = set(graph.columns_read(score))
+        used = [each for each in columns if read.intersection(graph.columns_read(each))] or columns
+        return [graph.where(graph.any_of(map(graph.present, used)), score, used[0])]
+
+
+class Expectation(Form):
+    """From each column's mean and then each one's deviation, the mean of `forms` under that Gaussian."""
+
+    kind = "expectation"
+    forms: Chain
+    nodes: Vector  # in deviations
+    weights: Vector
+
+    def apply(self, columns: Sequence[Value]) -> list[Value]:
+        half = math.ceil(len(columns) / 2)
+        moments = list(zip(columns[:half], columns[half:], strict=True))
+        values = [apply_chain(self.forms, [mean + node * sd for mean, sd in moments]) for node in self.nodes]
+        averages = [graph.dot(self.weights, column) for column in zip(*values, strict=True)]
+        return [
+            graph.where(graph.present(mean), average, mean)
+            for mean, average in zip(columns[:half], averages, strict=True)
+        ]
