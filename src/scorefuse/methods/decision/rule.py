@@ -1,39 +1,82 @@
 """Each detector's threshold and the Boolean rule, found together (Veeramachaneni et al., 2007)."""
 
-import math
-import time
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import choices
+from scorefuse.methods.decision.search.fits import to_fit
+from scorefuse.methods.decision.swarm import Swarm
 from scorefuse.methods.method import Fit, Method, Task
-from scorefuse.model.forms.rule import MAX_DETECTORS
 from scorefuse.trials.table import Trials
+
+if TYPE_CHECKING:
+    from scorefuse.methods.decision.search.solve import Found
+
+Search: TypeAlias = Literal["descent", "exact", "swarm", "pbpo"]
+MAX_RESTARTS = 10_000
 
 
 @dataclass(frozen=True)
 class Rule(Method):
-    """A threshold for each detector and an and/or rule on their votes, found together."""
+    """A threshold for each detector and an and/or rule on their votes, found together.
 
-    search: Literal["descent", "exact", "swarm", "pbpo"] = "descent"
+    One rule holds up to 12 detectors, and picks them from a wider table. A missing score votes no.
+
+    Parameters
+    ----------
+    search
+        "descent" is the fastest. "exact" goes on to prove its rule the best on the training trials, or to
+        bound how far from it the rule is. "swarm" and "pbpo" are the paper's particle swarm and
+        person-by-person optimisation.
+    regularize
+        Aim at new trials, and prefer the shorter rule when the evidence is level. False aims at the lowest
+        training cost. By default only "descent" regularises.
+    monotone
+        Allow only rules in which a yes vote never counts against a trial.
+    restarts
+        How many points the search starts from. Time grows in proportion.
+    time_limit
+        Seconds after which the best rule so far is returned. By default 60 for "exact", else none.
+    formula
+        A rule such as "(a and b) or c", of which only the thresholds are fitted.
+    swarm
+        The settings of the particle swarm.
+    """
+
+    search: Search = "descent"
     regularize: bool | None = None
     monotone: bool = True
     restarts: int = 32
     time_limit: float | None = None
     formula: str | None = None
+    swarm: Swarm = field(default_factory=Swarm)
+
+    def __post_init__(self) -> None:
+        if self.search not in get_args(Search):
+            raise InputError(f"unknown search {self.search!r}: {choices(str(self.search), get_args(Search))}")
+        if self.monotone not in (True, False) or self.regularize not in (True, False, None):
+            raise InputError("monotone and regularize must be true or false")
+        if not isinstance(self.restarts, Integral) or not 1 <= self.restarts <= MAX_RESTARTS:
+            raise InputError(
+                f"restarts must be a whole number from 1 to {MAX_RESTARTS:,}, not {self.restarts!r}"
+            )
+        if self.time_limit is not None and not (isinstance(self.time_limit, Real) and self.time_limit > 0):
+            raise InputError(f"time_limit must be a number of seconds above 0, not {self.time_limit!r}")
+        if self.formula is not None and self.search in ("swarm", "pbpo"):
+            raise InputError(f"search {self.search!r} looks for the rule too, so it cannot take a formula")
+
+    @property
+    def regularized(self) -> bool:
+        return self.search == "descent" if self.regularize is None else bool(self.regularize)
+
+    def solve(self, trials: Trials, task: Task) -> "Found":
+        """The rule as thresholds and a truth table, for methods that build on it."""
+        from scorefuse.methods.decision.search.solve import solve
+
+        return solve(self, trials, task)
 
     def fit(self, trials: Trials, task: Task) -> Fit:
-        from scorefuse.methods.decision.search.choose import useful_detectors
-        from scorefuse.methods.decision.search.descent import descend
-        from scorefuse.methods.decision.search.fits import to_fit
-        from scorefuse.methods.decision.search.limits import within_limits
-        from scorefuse.methods.decision.search.problem import Problem
-        from scorefuse.methods.decision.search.restarts import Effort
-        from scorefuse.methods.decision.search.shorten import shorten
-
-        effort = Effort(self.restarts, time.monotonic() + (self.time_limit or math.inf))
-        problem = Problem.of(trials, task)
-        columns = useful_detectors(problem, self.monotone, MAX_DETECTORS, effort)
-        narrow = problem.select(columns)
-        rule = (within_limits if problem.limited else descend)(narrow, self.monotone, effort)
-        rule = rule._replace(columns=tuple(columns[at] for at in rule.columns))
-        return to_fit(problem, shorten(problem, rule))
+        found = self.solve(trials, task)
+        return replace(to_fit(found.problem, found.rule, "keep"), notes=found.notes, details=found.details)

@@ -28,7 +28,7 @@ def _climb(monotone: bool, problem: Problem, starts: Ints, kicks: Kicks) -> Floa
         order=problem.ranking.order,
         cuttable=problem.ranking.cuttable,
         gains=gains,
-        monotone=monotone,
+        monotone=bool(monotone),
         patience=int(PATIENCE * problem.noise / UNIT),
         cuts=np.full(detectors, problem.rows),
         patterns=np.zeros(problem.rows, dtype=np.uint16),

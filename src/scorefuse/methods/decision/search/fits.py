@@ -1,4 +1,4 @@
-"""From a solution to a fit: thresholds in the middle of their gaps, and the forms that hold them."""
+"""From a solution to the forms that hold it."""
 
 import sys
 from decimal import Decimal
@@ -8,12 +8,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from scorefuse.base.arrays import Floats
+from scorefuse.methods.decision.search.placing import centred, in_gaps
 from scorefuse.methods.decision.search.problem import Problem, Solution
 from scorefuse.methods.decision.search.shorten import essential
 from scorefuse.methods.decision.search.tables import is_monotone
 from scorefuse.methods.method import Fit, Task
 from scorefuse.model.forms.rule import MAX_MARGIN, BooleanRule, RuleMargin
-from scorefuse.operating.threshold import inside_gap
 
 Placing: TypeAlias = Literal["centre", "gap", "keep"]
 SCALE_SHARE = 0.15  # a margin of 1 passes about this share of the contested rows
@@ -52,28 +52,7 @@ def placed(problem: Problem, rule: Solution, placing: Placing = "centre") -> Sol
     """The same decisions on the problem's rows, by finite thresholds that are short decimals."""
     if placing == "keep":
         return rule
-    thresholds = np.maximum(rule.thresholds, -sys.float_info.max)
-    places = problem.patterns(rule)
-    for position, (column, step) in enumerate(zip(rule.columns, rule.steps, strict=True)):
-        scores = problem.scores[column]
-        places -= (scores >= thresholds[position]) * step
-        matters = rule.table[:-step] != rule.table[step:]
-        decided = scores[matters.take(places)] if placing == "centre" else scores
-        low, high = _gap(decided, thresholds[position])
-        if low == -np.inf or high == np.inf:  # nothing to keep away from on one side
-            low, high = _gap(scores, thresholds[position])
-        thresholds[position] = inside_gap(low, high)
-        if (scores == thresholds[position]).any():
-            thresholds[position] = inside_gap(*_gap(scores, thresholds[position]))
-        places += (scores >= thresholds[position]) * step
-    return rule._replace(thresholds=thresholds)
-
-
-def _gap(scores: Floats, threshold: float) -> tuple[float, float]:
-    yes = scores >= threshold
-    return np.where(yes, -np.inf, scores).max(initial=-np.inf), np.where(yes, scores, np.inf).min(
-        initial=np.inf
-    )
+    return centred(problem, rule) if placing == "centre" else in_gaps(problem, rule)
 
 
 def _fields(rule: Solution, task: Task) -> dict[str, Any]:

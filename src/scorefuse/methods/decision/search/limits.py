@@ -13,6 +13,7 @@ from scorefuse.methods.decision.search.descent import descend
 from scorefuse.methods.decision.search.fixed import fit_thresholds
 from scorefuse.methods.decision.search.problem import ROUNDING, Problem, Solution
 from scorefuse.methods.decision.search.restarts import Effort
+from scorefuse.methods.decision.search.shorten import shorten
 from scorefuse.methods.decision.search.tables import border
 
 PRICE_STEPS = 9
@@ -20,22 +21,27 @@ POLISHED = 4  # how many different rules
 MAX_FLIPPED = 128  # patterns whose answers are changed in pairs
 
 
-def within_limits(problem: Problem, monotone: bool, effort: Effort) -> Solution:
-    """The best rule found that meets the limits, or else the one that exceeds them least."""
+def within_limits(problem: Problem, monotone: bool, effort: Effort, price: float = 0.0) -> Solution:
+    """The best rule found that meets the limits, or else the one that exceeds them least.
+
+    A detector or a term stays only if it saves `price`, as in `shorten`.
+    """
     light = replace(effort, restarts=-(-effort.restarts // 4))
-    nearest_first = [rule for _, rule in reversed(along_frontier(problem, monotone, light))]
-    best = min(nearest_first, key=problem.loss_of)
-    different: dict[bytes, Solution] = {}
-    for rule in (best, *nearest_first):
-        different.setdefault(rule.table.tobytes(), rule)
-    rules = [_polish(problem, rule, monotone, light) for rule in list(different.values())[:POLISHED]]
+    nearest_first = along_frontier(problem, monotone, light)[::-1]
+    best = min(nearest_first, key=lambda each: problem.loss_of(each[1]))
+    different: dict[tuple[tuple[int, ...], bytes], Solution] = {}
+    for weights, rule in (best, *nearest_first):
+        if len(different) < POLISHED:
+            short = shorten(problem.priced(weights), rule, price) if price else rule
+            different.setdefault((short.columns, short.table.tobytes()), short)
+    rules = [_polish(problem, rule, monotone, light, flip=not price) for rule in different.values()]
     return min(Solution.constant(False), Solution.constant(True), *rules, key=problem.loss_of)
 
 
 def along_frontier(problem: Problem, monotone: bool, effort: Effort) -> list[tuple[Floats, Solution]]:
     """Weights that close in on the limits, each with the best rule found for it."""
     floor = problem.weights / problem.weights.sum()
-    weights = np.where(floor > 0, floor, 1.0)
+    weights = np.where((floor == 0) & np.isfinite(problem.most), 1.0, floor)
     step, turned, last, hints = 2.0, False, None, None
     found = []
     for _ in range(PRICE_STEPS):
@@ -53,12 +59,14 @@ def along_frontier(problem: Problem, monotone: bool, effort: Effort) -> list[tup
     return found
 
 
-def _polish(problem: Problem, rule: Solution, monotone: bool, effort: Effort) -> Solution:
-    rule = fit_thresholds(problem, rule.table, effort, rule.thresholds[None])
-    flipped = _flip_answers(problem, rule, monotone)
-    if flipped is rule:
+def _polish(problem: Problem, rule: Solution, monotone: bool, effort: Effort, flip: bool) -> Solution:
+    if not rule.columns:
         return rule
-    return fit_thresholds(problem, flipped.table, replace(effort, restarts=0), flipped.thresholds[None])
+    narrow = problem.select(rule.columns)
+    best = fit_thresholds(narrow, rule.table, effort, rule.thresholds[None])
+    if flip and (flipped := _flip_answers(narrow, best, monotone)) is not best:
+        best = fit_thresholds(narrow, flipped.table, replace(effort, restarts=0), flipped.thresholds[None])
+    return best.among(rule.columns)
 
 
 def _flip_answers(problem: Problem, rule: Solution, monotone: bool) -> Solution:

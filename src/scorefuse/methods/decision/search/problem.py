@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.methods.decision.search.ranking import UNIT, Ranking, in_units, rank
@@ -33,6 +34,10 @@ class Solution(NamedTuple):
         count = len(self.columns)
         by_count = len(self.table) == count + 1
         return np.ones(count, dtype=np.int64) if by_count else 1 << np.arange(count - 1, -1, -1)
+
+    def among(self, columns: Sequence[int]) -> "Solution":
+        """The same rule for the problem from which these columns were selected."""
+        return self._replace(columns=tuple(columns[at] for at in self.columns))
 
     @classmethod
     def constant(cls, answer: bool) -> "Solution":
@@ -97,6 +102,11 @@ class Problem:
     def limited(self) -> bool:
         return bool(np.isfinite(self.most).any())
 
+    @property
+    def stake(self) -> float:
+        """What a loss of 1 at equal costs amounts to under these weights."""
+        return float(np.sqrt(self.weights[:2].min() * self.weights[:2].mean()))
+
     @cached_property
     def gains(self) -> Floats:
         """What accepting each row takes off the objective."""
@@ -123,12 +133,15 @@ class Problem:
     @cached_property
     def sample(self) -> "Problem | None":
         """A smaller problem with nearly the same good rules, if this one is large."""
-        from scorefuse.methods.decision.search.sampling import hard_rows
-
         if self.rows < 2 * SAMPLE_ROWS:
             return None
         size = self.rows // SAMPLE_GROWTH
-        size = SAMPLE_ROWS if size < 4 * SAMPLE_ROWS else size
+        return self.thinned(SAMPLE_ROWS if size < 4 * SAMPLE_ROWS else size)
+
+    def thinned(self, size: int) -> "Problem":
+        """About `size` rows, mostly hard ones, weighted to stand for the rest."""
+        from scorefuse.methods.decision.search.sampling import hard_rows
+
         rows, chances = hard_rows(self.ranking.order, -self.effects[FNR], self.effects[FPR], size)
         return replace(self, scores=self.scores.take(rows, 1), effects=self.effects.take(rows, 1) / chances)
 
@@ -150,14 +163,14 @@ class Problem:
         vars(other).update(ranking=self.ranking, sample=self.sample and self.sample.priced(weights))
         return other
 
-    def patterns(self, solution: Solution) -> Ints:
+    def patterns(self, solution: Solution) -> NDArray[np.uint16]:
         """Each row's place in the solution's table."""
         places = np.zeros(self.rows, dtype=np.uint16)
         steps = solution.steps.astype(np.uint16)
         thresholds = np.maximum(solution.thresholds, np.finfo(np.float64).min)
         for column, threshold, step in zip(solution.columns, thresholds, steps, strict=True):
             places += (self.scores[column] >= threshold) * step
-        return places.astype(np.int64)
+        return places
 
     def pattern_effects(self, solution: Solution) -> Floats:
         """Rates x places in the solution's table: what accepting each place adds to each rate."""
@@ -166,7 +179,7 @@ class Problem:
 
     def rates(self, solution: Solution) -> Floats:
         """FNR, FPR, and the FPR of each kind that has a limit."""
-        return self.base + self.effects @ solution.table[self.patterns(solution)]
+        return self.base + self.effects @ solution.table.take(self.patterns(solution))
 
     def excess(self, rates: Floats) -> Floats:
         """How far rates (along the last axis) are over their limits, in all."""

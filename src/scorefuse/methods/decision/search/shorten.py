@@ -12,8 +12,8 @@ LEVEL = 1e-12  # losses this close, as a share of the weights, differ only by ro
 
 
 def shorten(problem: Problem, rule: Solution, price: float = 0.0) -> Solution:
-    """Simplify a truth table for as long as each step adds at most `price` to the loss."""
-    price += LEVEL * problem.weights.sum()
+    """Simplify a truth table while each step adds at most `price`, at equal costs, to the loss."""
+    price = price * problem.stake + LEVEL * problem.weights.sum()
     effects = problem.pattern_effects(rule)
     while rule.columns:
         tables = rule.table[np.vstack(neighbours(len(rule.table)))]  # with one vote fixed, either way

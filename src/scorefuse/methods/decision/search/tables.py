@@ -31,3 +31,13 @@ def border(table: Bools) -> Bools:
     lowest = ~(table[below] & (below != own)).any(axis=0)
     highest = (table[above] | (above == own)).all(axis=0)
     return np.where(table, lowest, highest)
+
+
+@cache
+def monotone_tables(detectors: int) -> Bools:
+    """Every monotone truth table, one per row: 3, 6, 20, 168 and 7,581 of them for 1 to 5 detectors."""
+    if not detectors:
+        return np.array([[False], [True]])
+    halves = monotone_tables(detectors - 1)
+    on_no, on_yes = np.nonzero((halves[:, None] <= halves).all(axis=2))
+    return np.hstack([halves[on_no], halves[on_yes]])

@@ -1,0 +1,128 @@
+"""Branch and bound: the best rule on the given rows, or how far from it a rule can be."""
+
+import heapq
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorefuse.base import progress
+from scorefuse.base.arrays import Ints, dense
+from scorefuse.base.threads import thread_map
+from scorefuse.methods.decision.search import boxes
+from scorefuse.methods.decision.search.closure import lattice
+from scorefuse.methods.decision.search.problem import ROUNDING, Problem, Solution
+from scorefuse.methods.decision.search.relaxation import Relaxation, worth_trying
+from scorefuse.methods.decision.search.restarts import Effort
+from scorefuse.methods.decision.search.tables import monotone_tables, neighbours
+
+MAX_LISTED = 5  # detectors whose monotone rules are few enough to list
+BATCH = 16  # boxes between looks at the clock; fixed, so that the result does not depend on the threads
+BUDGET = 1_000_000  # work on each of them, in rows
+LEAVES = 32  # or fewer, if this many rules have turned up
+
+
+class Proof(NamedTuple):
+    """A rule, and an objective that no rule can go below on the same rows."""
+
+    rule: Solution
+    objective: float
+    lower_bound: float
+
+    @property
+    def gap(self) -> float:
+        return self.objective - self.lower_bound
+
+
+class _Box(NamedTuple):
+    ends: Ints
+    bound: int
+    rules: NDArray[np.uint16]
+
+
+def prove(
+    problem: Problem, start: Solution, monotone: bool, effort: Effort, keep_table: bool = False
+) -> Proof:
+    """Improve on `start` until it is proven best or time is up.
+
+    With `keep_table`, which takes a monotone table, only the thresholds are open. Under limits, the search
+    goes through every rule that is good enough, at a price on the limited rates, to be the answer. Where the
+    rules are too many to list, it finds only the best at that price, which gives a bound but may leave a gap.
+    """
+    detectors = len(problem.columns)
+    tables = start.table[None] if keep_table else np.empty((0, 1), np.bool_)
+    if monotone and detectors <= MAX_LISTED and not keep_table:
+        tables = monotone_tables(detectors)
+    goal = Relaxation.of(problem, start, monotone, tables, effort)
+    cuts = [worth_trying(goal, column) for column in problem.columns]
+    grid, gains = _grid(goal, cuts), goal.priced.unit_gains
+    ends = np.array([[0] * detectors, [len(each) - 1 for each in cuts]])
+    root = _Box(ends, int(gains[gains > 0].sum()), np.arange(len(tables), dtype=np.uint16))
+
+    rule, loss, bar, arrival = start, problem.loss_of(start), goal.bar(start), count()
+    waiting = [(-root.bound, next(arrival), root)]
+    with progress.step("Proving the rule best") as advance:
+        while waiting and -waiting[0][0] > bar and not effort.expired:
+            batch = [heapq.heappop(waiting)[2] for _ in range(min(BATCH, len(waiting)))]
+            for leaves, left in thread_map(partial(_explore, grid, bar), batch, problem.task.threads):
+                for leaf in leaves:
+                    found = goal.best_at(np.array([each[at] for each, at in zip(cuts, leaf, strict=True)]))
+                    found_loss = problem.loss_of(found)
+                    rule, loss = (found, found_loss) if found_loss < loss else (rule, loss)
+                    bar = max(bar, goal.bar(found)) if grid.rising or rule is found else bar
+                for box in left:
+                    heapq.heappush(waiting, (-box.bound, next(arrival), box))
+            advance(1)
+    objective = float(problem.rates(rule) @ problem.weights)
+    lowest = goal.objective_at(max(bar, -waiting[0][0]) if waiting else bar)
+    proven = abs(objective - lowest) < 10 * ROUNDING * goal.priced.weights.sum()
+    return Proof(rule, objective, objective if proven else min(max(lowest, 0.0), objective))
+
+
+def _grid(goal: Relaxation, cuts: list[Ints]) -> boxes.Grid:
+    problem, tables = goal.priced, goal.tables
+    levels = np.empty((problem.rows, len(cuts)), dtype=np.int32)
+    for column, each in enumerate(cuts):
+        levels[problem.ranking.order[column], column] = each.searchsorted(np.arange(problem.rows), "right")
+    pivotal = tables[:, None] < tables[:, neighbours(tables.shape[1])[1]]
+    counts = pivotal.sum(axis=2, keepdims=True)
+    which = np.argsort(~pivotal, axis=2, kind="stable")[..., : counts.max(initial=0)]
+    pivots = dense(np.concatenate([counts, which], axis=2), np.uint16)
+    return boxes.Grid(
+        levels, problem.unit_gains, bool(goal.monotone), goal.rising, dense(tables, np.uint8), pivots
+    )
+
+
+def _explore(grid: boxes.Grid, bar: int, box: _Box) -> tuple[Ints, list[_Box]]:
+    """Work on a box for a while. Return the cuts that beat the bar, and the boxes left over."""
+    rows, detectors = grid.levels.shape
+    patterns, depth = 1 << detectors, detectors * (rows + 1).bit_length() + 1
+    zeros = partial(np.zeros, dtype=np.int64)
+    stack = boxes.Stack(
+        boxes=zeros((depth, 2, detectors)),
+        facts=zeros((depth, 3)),
+        settled=zeros((depth, patterns)),
+        rows=np.arange(rows, dtype=np.uint32),
+        rules=box.rules.copy(),
+        leaves=zeros((LEAVES, detectors)),
+        marks=np.array([bar, 0]),
+    )
+    stack.boxes[0], stack.facts[0] = box.ends, (box.bound, rows, len(box.rules))
+    tally = boxes.Tally(
+        sums=zeros(patterns),
+        curves=zeros((detectors, patterns if len(grid.tables) else 0, boxes.BINS)),
+        charged=zeros((detectors, patterns)),
+        stakes=zeros(detectors),
+        scales=zeros(detectors),
+        totals=zeros((detectors, boxes.BINS)),
+        peaks=zeros(detectors),
+        room=zeros((detectors, boxes.BINS)),
+    )
+    left = boxes.explore(grid, stack, tally, lattice(detectors), max(BUDGET, 4 * rows))
+    leaves = stack.leaves[: stack.marks[boxes.LEAVES]]
+    return leaves[-1:] if grid.rising else leaves, [
+        _Box(ends.copy(), int(facts[boxes.BOUND]), stack.rules[: facts[boxes.RULES]])
+        for ends, facts in zip(stack.boxes[:left], stack.facts, strict=False)
+    ]
