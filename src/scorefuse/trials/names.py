@@ -12,6 +12,7 @@ _SUBJECT = {"subject", "speaker", "spk", "patient", "user", "client", "claimed",
 _SUBJECT |= {"enrol", "enroll", "modelid", "case", "identity", "customer"}
 _ID = {"id", "ids", "uid", "uuid", "key", "index", "idx", "row", "unnamed", "fold", "split", "frame", "mrn"}
 _ID |= {"trial", "sample", "probe", "utterance", "utt", "segmentid", "file", "filename", "path", "session"}
+_ID |= {"group", "batch", "site", "timestamp", "year"}
 _FILLER = {"no", "nr", "num", "number", "n", "name", "code"}
 _SCORE = {"score", "scores", "sc", "llr", "prob", "probability", "logit", "similarity", "distance"}
 _LABEL = {"label", "labels"}

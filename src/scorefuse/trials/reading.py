@@ -73,15 +73,19 @@ def _compact(batch: Table) -> Table:
     return batch.with_columns(*(coded(batch.frame[name]) for name in names))
 
 
-def _whole(file: File, for_join: bool) -> Table:
-    with progress.step(f"Reading {file.path}"):
-        batches = [_compact(batch) if for_join else batch for batch in input_batches(file)]
+def whole(file: File, batches: Sequence[Table]) -> Table:
+    """All the batches of a file or folder as one table, with a row for each trial."""
     parts = len({batch.name for batch in batches})
-    table = stack(batches, file.path if Path(file.path).is_dir() and file.path != "-" else batches[0].name)
+    table = stack(batches, file.path if parts > 1 else batches[0].name)
     if not len(table):
         raise no_rows(table.name)
     kind = table.account[0] + (f", in {parts:,} parts" if parts > 1 else "")
     return widened(replace(table, account=(f"{table.name}: {len(table):,} rows ({kind})",)), file.options)
+
+
+def _read(file: File, for_join: bool) -> Table:
+    with progress.step(f"Reading {file.path}"):
+        return whole(file, [_compact(batch) if for_join else batch for batch in input_batches(file)])
 
 
 def _labels_only_from(tables: Sequence[Table], files: Sequence[File], options: ReadOptions) -> list[Table]:
@@ -124,7 +128,7 @@ def read_table(paths: Iterable[PathLike], options: ReadOptions = DEFAULTS) -> Ta
         Path(f.path).resolve() for f in files
     }:
         files.append(File(options.labels_from, None, options))
-    tables = [_whole(file, for_join=len(files) > 1) for file in files]
+    tables = [_read(file, for_join=len(files) > 1) for file in files]
     if options.detector_column and not any("long table" in line for t in tables for line in t.account):
         tables[0].column(options.detector_column, "--detector-column")
 

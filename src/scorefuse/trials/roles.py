@@ -183,6 +183,8 @@ def labelled_trials(table: Table, roles: Roles) -> tuple[Trials, Roles]:
     if scores is None:
         scores, left_out = defaults.score_columns(table, classes, (*roles.beside_scores, *group))
         reasons += [f"Not scores: {left_out}"] * bool(left_out)
+        if hint := matching(scores, "weight"):
+            reasons.append(f"{hint[0]!r} is read as a score; if it counts trials, give --weight {hint[0]}")
     if both := [name for name in scores if name in (roles.label, roles.weight, *roles.side.names)]:
         raise InputError(f"{listed(both)} cannot be a score and have another role too")
     if not 0 < len(scores) <= MAX_DETECTORS:

@@ -66,6 +66,12 @@ class Table:
             self, frame=self.frame.filter(keep), locate=lambda row, name: locate(keep.arg_true()[row], name)
         )
 
+    def slice(self, start: int, count: int) -> "Table":
+        locate = self.locate
+        return replace(
+            self, frame=self.frame.slice(start, count), locate=lambda row, name: locate(start + row, name)
+        )
+
     def rename(self, names: Mapping[str, str]) -> "Table":
         return replace(
             self,
@@ -80,15 +86,19 @@ class Table:
         return self.rename({old: new for old, new in spelling.items() if old and old not in names})
 
 
+def check_same_columns(first: Table, part: Table) -> None:
+    if odd := set(part.frame.columns) ^ set(first.frame.columns):
+        raise InputError(
+            f"{first.name} and {part.name} are not parts of one table: only one has {listed(sorted(odd))}"
+        )
+
+
 def stack(parts: Sequence[Table], name: str) -> Table:
     """Put tables with the same columns one below the other."""
     first = parts[0]
     parts = [part.spelled_like(first.frame.columns) for part in parts]
     for part in parts:
-        if odd := set(part.frame.columns) ^ set(first.frame.columns):
-            raise InputError(
-                f"{first.name} and {part.name} are not parts of one table: only one has {listed(sorted(odd))}"
-            )
+        check_same_columns(first, part)
     starts = [0, *accumulate(map(len, parts))]
     locators = [part.locate for part in parts]
 

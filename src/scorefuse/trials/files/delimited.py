@@ -86,6 +86,13 @@ class Delimited:
             frame = self._any_rows(block, first_row)
         return Table(frame, self.name, counted_from(self.name, first_row))
 
+    def count(self, block: bytes) -> int:
+        """How many rows `rows` would give."""
+        block = unix_lines(block)
+        if b'"' not in block:
+            return block.count(b"\n")
+        return sum(1 for _ in _records(io.StringIO(block.decode()), self.separator, self.name, 1))
+
     def trials(self, rows: Table) -> Table:
         return self.layout.finish(without_blank_rows(rows))
 

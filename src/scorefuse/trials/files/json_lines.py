@@ -75,5 +75,8 @@ class JsonLines:
         absent = [pl.lit(None, pl.String).alias(name) for name in self.layout.names if name not in frame]
         return Table(frame.with_columns(absent), self.name, counted_from(self.name, first_row))
 
+    def count(self, block: bytes) -> int:
+        return unix_lines(block).count(b"\n")
+
     def trials(self, rows: Table) -> Table:
         return self.layout.finish(without_blank_rows(rows))

@@ -97,9 +97,11 @@ def open_file(file: File) -> Iterator[tuple[Text | Columnar | Table, Path | None
             yield _open_text(opened, file), opened.path
 
 
-def _text_batches(text: Text) -> Iterator[Table]:
-    reader, row = text.reader, text.reader.layout.skip + 1
-    for block in chain([reader.body(next(text.blocks))], text.blocks):
+def text_batches(text: Text, rows_before: int = 0) -> Iterator[Table]:
+    reader, blocks, row = text.reader, text.blocks, rows_before + 1
+    if not rows_before:
+        blocks, row = chain([reader.body(next(blocks))], blocks), row + reader.layout.skip
+    for block in blocks:
         rows = reader.rows(block, row)
         row += len(rows)
         yield replace(reader.trials(rows), account=(text.title,))
@@ -113,7 +115,7 @@ def file_batches(
         if isinstance(content, Table):
             yield content
         elif isinstance(content, Text):
-            yield from _text_batches(content)
+            yield from text_batches(content)
         else:
             height = max(content.height, 1)
             for start in range(0, height, rows or height):

@@ -26,14 +26,14 @@ class Source:
     head: bytes  # the first bytes, already taken from `stream`
     stream: IO[bytes]
     path: Path | None  # where these very bytes lie, if they can be read again
-    limit: float  # the most bytes that it may unpack to
+    packed: "_Rewound | None"  # the bytes that these are unpacked from
 
     def chunks(self, size: int) -> Iterator[bytes]:
         """Everything, the head included."""
         total = 0
         for chunk in chain([self.head], iter(lambda: self.stream.read(size), b"")):
             total += len(chunk)
-            if total > self.limit:
+            if self.packed and total > unpack_limit(self.packed.taken):
                 raise unpacks_too_far(self.name)
             yield chunk
 
@@ -74,29 +74,35 @@ def _only_member(archive: tarfile.TarFile, name: str) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
+def failing_as_input(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
+
+
+@contextmanager
 def opened(path: str) -> Iterator[Source]:
     """Failures of the disk or of unpacking, here or in the block, become `InputError`."""
     name = "standard input" if path == STANDARD_INPUT else path
-    try:
-        with ExitStack() as stack:
-            stream = (
-                sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
-            )
-            plain = Path(path) if path != STANDARD_INPUT and Path(path).is_file() else None
-            head, limit = stream.read(_HEAD), float("inf")
-            if head.startswith(b"\x1f\x8b"):
-                limit = unpack_limit(plain.stat().st_size) if plain else limit
-                stream = cast(IO[bytes], gzip.GzipFile(fileobj=cast(IO[bytes], _Rewound(head, stream))))
-                head, plain = stream.read(_HEAD), None
-            if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:100]:
-                archive = tarfile.open(fileobj=cast(IO[bytes], _Rewound(head, stream)), mode="r|")  # noqa: SIM115
-                stream = stack.enter_context(contextmanager(_only_member)(archive, name))
-                head, plain = stream.read(_HEAD), None
-            if not head:
-                raise InputError(f"{name} is empty")
-            yield Source(name, head, stream, plain, limit)
-    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
-        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
+    with failing_as_input(name), ExitStack() as stack:
+        stream: IO[bytes] = (
+            sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
+        )
+        plain = Path(path) if path != STANDARD_INPUT and Path(path).is_file() else None
+        head, packed = stream.read(_HEAD), None
+        if head.startswith(b"\x1f\x8b"):
+            packed = _Rewound(head, stream)
+            stream = cast(IO[bytes], gzip.GzipFile(fileobj=cast(IO[bytes], packed)))
+            head, plain = stream.read(_HEAD), None
+        if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:100]:
+            packed_archive = _Rewound(head, stream)
+            archive = stack.enter_context(tarfile.open(fileobj=cast(IO[bytes], packed_archive), mode="r|"))
+            stream = stack.enter_context(contextmanager(_only_member)(archive, name))
+            head, plain, packed = stream.read(_HEAD), None, packed or packed_archive
+        if not head:
+            raise InputError(f"{name} is empty")
+        yield Source(name, head, stream, plain, packed)
 
 
 def encoding_of(source: Source, stated: str | None) -> str:

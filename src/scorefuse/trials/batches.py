@@ -1,0 +1,111 @@
+"""Reads more trials than fit in memory: batch after batch, or as pieces that workers share out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+from scorefuse.base.errors import InputError
+from scorefuse.base.files import PathLike
+from scorefuse.trials.files.folder import parts_of, with_partitions
+from scorefuse.trials.files.one_file import File, file_batches
+from scorefuse.trials.files.spans import Span, spans_of
+from scorefuse.trials.joining.long import long_columns
+from scorefuse.trials.options import DEFAULTS, ReadOptions
+from scorefuse.trials.reading import input_batches, labelled_rows, named_files, no_rows, read_table, whole
+from scorefuse.trials.sourced import Table, check_same_columns
+
+ROWS = 1 << 20
+
+
+def _streams(files: Sequence[File], options: ReadOptions) -> bool:
+    """Whether each row is a whole trial. A join or a long table needs all its rows at once."""
+    if options.labels_from or options.names or options.detector_column:
+        return False
+    return len(files) == 1 or options.stack
+
+
+def _finished(
+    batches: Iterable[Table], options: ReadOptions, columns: Sequence[str] | None, rows: int
+) -> Iterator[Table]:
+    for batch in batches:
+        table = labelled_rows(batch, options) if options.drop_unlabelled else batch
+        if columns is not None:
+            found = [table.column(name, "this job") for name in columns]
+            table = replace(table, frame=table.frame[:, list(dict.fromkeys(found))])
+        for start in range(0, len(table), rows):
+            yield table.slice(start, rows)
+
+
+def _wanted(columns: Sequence[str] | None, options: ReadOptions) -> Sequence[str] | None:
+    return (
+        [*columns, options.label or "label"] if columns is not None and options.drop_unlabelled else columns
+    )
+
+
+def _alike(batches: Iterable[Table], first: Table) -> Iterator[Table]:
+    for batch in batches:
+        spelled = batch.spelled_like(first.frame.columns)
+        check_same_columns(first, spelled)
+        yield replace(spelled, frame=spelled.frame[:, first.frame.columns])
+
+
+def scan_batches(
+    paths: Sequence[PathLike],
+    options: ReadOptions = DEFAULTS,
+    columns: Sequence[str] | None = None,
+    rows: int = ROWS,
+) -> Iterator[Table]:
+    """Give the trials of `read_table` in order, at most `rows` at a time and never none.
+
+    One file or folder, or several that are stacked, takes bounded memory. Joins, long tables and
+    spreadsheets are read whole first. The first batch's account says what is being read.
+    """
+    files = named_files(paths, options)
+    batches: Iterator[Table]
+    if _streams(files, options):
+        batches = (b for file in files for b in input_batches(file, _wanted(columns, options), rows))
+        first = next(batches)
+        if long_columns(first, options):
+            batches = iter([whole(files[0], [first, *batches])])
+        else:
+            first = replace(first, account=(f"{first.name}: {first.account[0]}",))
+            batches = chain([first], _alike(batches, replace(first, frame=first.frame.clear())))
+        del first
+    else:
+        batches = iter([read_table(paths, options)])
+    empty = True
+    for batch in _finished(batches, options, columns, rows):
+        yield batch if empty else replace(batch, account=())
+        empty = False
+    if empty:
+        raise no_rows(files[0].path)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows that a worker can read without the others, if it sees the same files."""
+
+    file: File
+    folder: str  # the path that the user gave
+    span: Span | None  # None for a file that can only be read from its start, such as a compressed one
+
+    def batches(self, columns: Sequence[str] | None = None, rows: int = ROWS) -> Iterator[Table]:
+        """The piece's trials in order; perhaps none."""
+        options = self.file.options
+        wanted = _wanted(columns, options)
+        tables = self.span.batches(wanted) if self.span else file_batches(self.file, wanted, rows)
+        placed = (with_partitions(table, self.file.path, self.folder) for table in tables)
+        return _finished(placed, options, columns, rows)
+
+
+def list_pieces(paths: Sequence[PathLike], options: ReadOptions = DEFAULTS, rows: int = ROWS) -> list[Piece]:
+    """Cut the input into pieces of about `rows` rows, in order. A text file takes one quick pass."""
+    files = named_files(paths, options)
+    if any(file.path == "-" for file in files):
+        raise InputError("workers cannot share standard input: save it as a file")
+    if not _streams(files, options) or long_columns(next(input_batches(files[0], rows=1)), options):
+        raise InputError("workers read one table with a row for each trial: make it with `scorefuse join`")
+    folders = [(file, str(Path(file.path).absolute())) for file in files]
+    parts = [(replace(file, path=part), folder) for file, folder in folders for part in parts_of(folder)]
+    return [Piece(part, folder, span) for part, folder in parts for span in spans_of(part, rows) or [None]]
