@@ -1,0 +1,175 @@
+"""Kernels of the particle swarm.
+
+Particles share one tally of the rows by vote pattern. Judging a particle moves the tally's thresholds to
+its own, which costs only the rows in between: few, once the swarm has gathered.
+"""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorefuse.base.arrays import Bools, Floats, Ints
+from scorefuse.base.compiled import kernel
+from scorefuse.methods.decision.search.problem import PENALTY, ROUNDING
+
+_GAIN = 1e-12  # a smaller one is the rounding of the tally
+
+Draws: TypeAlias = NDArray[np.uint16]  # uniform, in steps of `_DRAW`
+_DRAW = 2.0**-16
+
+
+class Sky(NamedTuple):
+    """The problem, and the tally of its rows."""
+
+    order: NDArray[np.uint32]  # detectors x rows, lowest score first
+    marks: Floats  # in that order: a row votes yes while the threshold's place is at or below its mark
+    effects: Floats
+    base: Floats
+    weights: Floats
+    most: Floats
+    cuts: Ints
+    patterns: NDArray[np.uint16]  # of each row
+    sums: Floats  # the effects of each pattern
+
+
+class Flock(NamedTuple):
+    """One row per particle."""
+
+    places: Floats  # its thresholds, from 0 to 1
+    speeds: Floats
+    bits: Bools  # its truth table
+    bit_speeds: Floats
+    best_places: Floats
+    best_bits: Bools
+    best_losses: Floats
+
+
+class Motion(NamedTuple):
+    inertia: float
+    cognitive: float
+    social: float
+    max_speed: float
+    min_speed: float = 0.0
+
+
+@kernel
+def advance(
+    sky: Sky,
+    flock: Flock,
+    motions: tuple[Motion, Motion],
+    monotone: bool,
+    draws: Draws,
+    history: Floats,
+) -> None:
+    """Take one step per entry of `history`. `draws` are steps x particles x coordinates x 4."""
+    losses = flock.best_losses
+    for step in range(len(history)):
+        for particle in range(len(losses)):
+            _tally(sky, flock.places[particle])
+            loss = _loss(sky, flock.bits[particle])
+            if loss < losses[particle] - _GAIN:
+                losses[particle] = loss
+                for detector in range(flock.places.shape[1]):
+                    flock.best_places[particle, detector] = flock.places[particle, detector]
+                for pattern in range(flock.bits.shape[1]):
+                    flock.best_bits[particle, pattern] = flock.bits[particle, pattern]
+        leader = 0
+        for particle in range(len(losses)):
+            if losses[particle] < losses[leader]:
+                leader = particle
+        history[step] = losses[leader]
+        for particle in range(len(losses)):
+            _move_thresholds(flock, particle, leader, motions[0], draws[step, particle])
+            _move_bits(flock, particle, leader, motions[1], draws[step, particle], monotone)
+
+
+@kernel
+def _tally(sky: Sky, places: Floats) -> None:
+    patterns, sums, effects = sky.patterns, sky.sums, sky.effects
+    for detector in range(len(places)):
+        order, marks, old = sky.order[detector], sky.marks[detector], sky.cuts[detector]
+        cut, above = 0, len(marks)
+        while cut < above:
+            middle = (cut + above) // 2
+            if marks[middle] < places[detector]:
+                cut = middle + 1
+            else:
+                above = middle
+        sky.cuts[detector] = cut
+        bit = np.uint16(1 << (len(places) - 1 - detector))
+        for position in range(min(old, cut), max(old, cut)):
+            row = order[np.uint64(position)]
+            leaves = patterns[row]
+            joins = patterns[row] = leaves ^ bit
+            for rate in range(len(sums)):
+                sums[rate, leaves] -= effects[rate, row]
+                sums[rate, joins] += effects[rate, row]
+
+
+@kernel
+def _loss(sky: Sky, bits: Bools) -> float:
+    """`Problem.loss` of a truth table at the tally's thresholds."""
+    objective, excess, scale = 0.0, 0.0, 0.0
+    for rate in range(len(sky.sums)):
+        value = sky.base[rate]
+        for pattern in range(len(bits)):
+            value += sky.sums[rate, pattern] * bits[pattern]
+        objective += sky.weights[rate] * value
+        excess += max(value - sky.most[rate] - ROUNDING, 0.0)
+        scale += sky.weights[rate]
+    return objective + scale * ((excess > 0) + PENALTY * excess)
+
+
+@kernel
+def _speed(motion: Motion, speed: float, to_own: float, to_leader: float) -> float:
+    """Equation 22, given the distances to the two best places, each times a uniform draw."""
+    speed = motion.inertia * speed + motion.cognitive * to_own + motion.social * to_leader
+    return min(max(speed, -motion.max_speed), motion.max_speed)
+
+
+@kernel
+def _move_thresholds(flock: Flock, particle: int, leader: int, motion: Motion, draws: Draws) -> None:
+    places, speeds, best = flock.places[particle], flock.speeds[particle], flock.best_places
+    for at in range(len(places)):
+        to_own = _DRAW * draws[at, 0] * (best[particle, at] - places[at])
+        to_leader = _DRAW * draws[at, 1] * (best[leader, at] - places[at])
+        speeds[at] = _speed(motion, speeds[at], to_own, to_leader)
+        if abs(speeds[at]) < motion.min_speed:
+            speeds[at] = motion.max_speed * (2 * _DRAW * draws[at, 2] - 1)
+        places[at] = min(max(places[at] + speeds[at], 0.0), 1.0)
+
+
+@kernel
+def _move_bits(
+    flock: Flock, particle: int, leader: int, motion: Motion, draws: Draws, monotone: bool
+) -> None:
+    """Kennedy and Eberhart's binary step. A monotone rule takes only the flips that keep it so."""
+    bits, speeds, best = flock.bits[particle], flock.bit_speeds[particle], flock.best_bits
+    first = flock.places.shape[1]
+    # Most bits agree with both bests and stay at full speed, so their odds against a 1 are worked out once.
+    unlikely = math.exp(motion.max_speed)
+    likely = 1 / unlikely
+    for at in range(len(bits)):
+        to_own = _DRAW * draws[first + at, 0] * (best[particle, at] - bits[at])
+        to_leader = _DRAW * draws[first + at, 1] * (best[leader, at] - bits[at])
+        speeds[at] = _speed(motion, speeds[at], to_own, to_leader)
+        against = likely if speeds[at] > 0 else unlikely
+        if abs(speeds[at]) < motion.max_speed:
+            against = math.exp(-speeds[at])
+        answer = _DRAW * draws[first + at, 2] * (1 + against) < 1
+        if answer != bits[at] and (not monotone or _stays_monotone(bits, at)):
+            bits[at] = answer
+
+
+@kernel
+def _stays_monotone(bits: Bools, pattern: int) -> bool:
+    """Whether flipping the answer to `pattern` leaves a monotone rule monotone."""
+    vote = 1
+    while vote < len(bits):
+        other = pattern ^ vote
+        if (other < pattern) == bits[pattern] and bits[other] == bits[pattern]:
+            return False
+        vote *= 2
+    return True

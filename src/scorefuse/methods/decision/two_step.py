@@ -1,0 +1,140 @@
+"""Traditional fusion: fix each detector's threshold, then score the votes by their likelihood ratio."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from scorefuse.base.arrays import Bools, Floats, Ints
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import listed
+from scorefuse.methods.decision.search.problem import FNR, FPR, Problem
+from scorefuse.methods.decision.separate import SAMPLE, least_loss, own_thresholds
+from scorefuse.methods.decision.truth_tables import pattern_chances
+from scorefuse.methods.method import Fit, Task
+from scorefuse.model.chain import transform
+from scorefuse.model.forms import Form
+from scorefuse.model.forms.rule import MAX_DETECTORS
+from scorefuse.model.forms.votes import PatternScores, WeightedVotes
+from scorefuse.trials.splits import thinned
+from scorefuse.trials.table import Trials
+
+_PICKING_SAMPLE = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ballot:
+    """How some detectors vote on some trials. Arrays by class hold the negatives, then the positives."""
+
+    trials: Trials
+    problem: Problem  # of the same trials
+    columns: tuple[int, ...]
+    thresholds: Floats
+
+    def votes(self, position: int) -> Bools:
+        return np.asarray(self.problem.scores[self.columns[position]] >= self.thresholds[position])
+
+    @cached_property
+    def counts(self) -> Floats:
+        """Classes x rows. A trial with no score at all counts for nothing."""
+        effects = self.problem.effects
+        return np.array([effects[FPR] * self.trials.negatives, effects[FNR] * -self.trials.positives])
+
+    @cached_property
+    def yes_rates(self) -> Floats:
+        """Classes x detectors: each one's FPR and TPR, smoothed by half a trial."""
+        yes = np.array([self.counts @ self.votes(position) for position in range(len(self.columns))])
+        rates = (yes.reshape(-1, 2).T + 0.5) / (self.counts.sum(axis=1, keepdims=True) + 1)
+        return np.asarray(np.minimum(rates, 1 - 1e-15))
+
+    @cached_property
+    def independent_llr(self) -> Floats:
+        """Each pattern's log-likelihood ratio if the votes are independent."""
+        negative, positive = np.log(pattern_chances(self.yes_rates))
+        return np.asarray(positive - negative)
+
+    @cached_property
+    def pattern_counts(self) -> Floats:
+        """Classes x patterns."""
+        patterns = np.zeros(self.problem.rows, dtype=np.int64)
+        for position in range(len(self.columns)):
+            patterns += patterns + self.votes(position)
+        return _by_pattern(patterns, self.counts, len(self.columns))
+
+    def keep(self, positions: list[int]) -> "Ballot":
+        columns = tuple(self.columns[position] for position in positions)
+        return replace(self, columns=columns, thresholds=self.thresholds[positions])
+
+    def weighted(self, weights: Floats, bias: float) -> WeightedVotes:
+        return WeightedVotes(**self._fields, weights=weights.tolist(), bias=bias)
+
+    def looked_up(self, scores: Floats) -> PatternScores:
+        return PatternScores(**self._fields, scores=scores.tolist())
+
+    @property
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "columns": self.columns,
+            "thresholds": self.thresholds.tolist(),
+            "missing_votes_yes": self.problem.task.on_missing == "accept",
+        }
+
+
+Combine: TypeAlias = Callable[[Ballot], Form]  # gives the log-likelihood ratio of the votes
+
+
+def fit_two_step(trials: Trials, task: Task, combine: Combine, most: int | None = None) -> Fit:
+    """Threshold each detector for the costs or, under limits, for the costs that serve those best.
+
+    Of more than `most` detectors, the most useful are kept.
+    """
+    problem = Problem.of(trials, task)
+    columns, candidates = own_thresholds(trials, problem, every_price=problem.limited)
+    ballots, notes = [Ballot(trials, problem, columns, thresholds) for thresholds in candidates], []
+    if most is not None and len(columns) > most:
+        kept = _most_useful(_on_sample(ballots[0], _PICKING_SAMPLE), most)
+        ballots = [ballot.keep(kept) for ballot in ballots]
+        names = listed(trials.detectors[column] for column in ballots[0].columns)
+        notes.append(f"Of {len(trials.detectors)} detectors, these vote: {names}.")
+    best = ballots[0]
+    if len(ballots) > 1:
+        sample = _on_sample(best, SAMPLE)
+        best = min(
+            ballots, key=lambda each: _combined_loss(replace(sample, thresholds=each.thresholds), combine)
+        )
+    return Fit((combine(best),), threshold=task.costs.bayes_threshold, notes=tuple(notes))
+
+
+def check_max_detectors(most: int) -> None:
+    if not isinstance(most, Integral) or not 1 <= most <= MAX_DETECTORS:
+        raise InputError(f"max_detectors must be a whole number from 1 to {MAX_DETECTORS}, not {most!r}")
+
+
+def _on_sample(ballot: Ballot, per_class: int) -> Ballot:
+    sample = thinned(ballot.trials, per_class)
+    return replace(ballot, trials=sample, problem=Problem.of(sample, ballot.problem.task))
+
+
+def _combined_loss(ballot: Ballot, combine: Combine) -> float:
+    return least_loss(ballot.problem, transform((combine(ballot),), ballot.trials)[:, 0])
+
+
+def _most_useful(ballot: Ballot, most: int) -> list[int]:
+    """Add, one at a time, the vote that leaves the classes overlapping least (by Bhattacharyya)."""
+    votes = {position: ballot.votes(position) for position in range(len(ballot.columns))}
+    patterns, chosen = np.zeros(ballot.problem.rows, dtype=np.int64), list[int]()
+    while len(chosen) < most:
+        overlaps = {
+            position: np.sqrt(_by_pattern(2 * patterns + vote, ballot.counts, len(chosen) + 1).prod(0)).sum()
+            for position, vote in votes.items()
+        }
+        chosen.append(min(overlaps, key=overlaps.__getitem__))
+        patterns += patterns + votes.pop(chosen[-1])
+    return sorted(chosen)
+
+
+def _by_pattern(patterns: Ints, counts: Floats, detectors: int) -> Floats:
+    return np.array([np.bincount(patterns, of_class, 1 << detectors) for of_class in counts])
