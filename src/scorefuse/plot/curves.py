@@ -1,0 +1,162 @@
+"""Operating curves: DET, ROC and EPC."""
+
+import math
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import NullLocator
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import listed
+from scorefuse.metrics import evaluation as measures
+from scorefuse.model.model import Model
+from scorefuse.plot.style import GREEN, GREY, RED, axes, in_percent, legend
+from scorefuse.plot.systems import Reading, Systems, as_systems
+from scorefuse.plot.thinning import outline
+
+_TICKS = (0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4, 1e-5, 0.8, 0.95, 0.99, 0.02, 0.1, 0.005)  # most wanted first
+_TICK_ROOM = 0.115  # of the axis
+_LEAST_RATE = 1e-5
+
+
+def det(
+    y: Any,
+    scores: Any = None,
+    *,
+    model: Model | None = None,
+    threshold: float | None = None,
+    ax: Axes | None = None,
+    **reading: Unpack[Reading],
+) -> Axes:
+    """Draw misses against false positives on probit axes, whose data coordinates are the rates.
+
+    Parameters
+    ----------
+    y, scores
+        Labels, and one column or a table of scores. Or, as `y` alone, an `Evaluation` or several by name.
+    model : Model, optional
+        Adds the model's curve and operating point. Give trials that it was not fitted on.
+    threshold : float, optional
+        Marks the operating point of a single column of scores.
+    ax : Axes, optional
+        Where to draw. By default, a new figure.
+    **reading
+        `positive` and `sample_weight`, as for `evaluate`, and `lower`: True, or the names of columns.
+    """
+    systems, ax = _marked(as_systems(y, scores, model, **reading), threshold), axes(ax)
+    low, high = _det_range(systems)
+    ax.set_xscale("function", functions=(_probit, ndtr))
+    ax.set_yscale("function", functions=(_probit, ndtr))
+    for scale in (ax.xaxis, ax.yaxis):
+        scale.set_ticks(_probit_ticks(low, high))
+        scale.set_minor_locator(NullLocator())
+    ax.set(xlim=(low, high), ylim=(low, high), ylabel="Miss rate (FNR)")
+    ax.plot([low, high], [low, high], color=GREY, linewidth=0.6, linestyle=":")
+    _draw(ax, systems, hits=False)
+    legend(ax, "upper right")
+    return ax
+
+
+def roc(
+    y: Any,
+    scores: Any = None,
+    *,
+    model: Model | None = None,
+    threshold: float | None = None,
+    ax: Axes | None = None,
+    **reading: Unpack[Reading],
+) -> Axes:
+    """Draw true against false positives, zoomed in if all curves hug the corner. It takes what `det` does."""
+    systems, ax = _marked(as_systems(y, scores, model, **reading), threshold), axes(ax)
+    reach = min(1.0, max(6 * _worst_rate(systems), 0.02))
+    edge = reach / 60
+    ax.set(xlim=(-edge, reach + edge), ylim=(1 - reach - edge, 1 + edge), ylabel="True positive rate (TPR)")
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, linestyle=":")
+    _draw(ax, systems, hits=True)
+    legend(ax, "lower right")
+    return ax
+
+
+def epc(dev: Any, test: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the test HTER at thresholds that were chosen on development trials, for each weight on FPR.
+
+    `dev` and `test` are each an `Evaluation`, several by name, or a pair of labels and scores.
+    """
+    chosen, tested = (
+        as_systems(*each) if isinstance(each, tuple) else as_systems(each, None) for each in (dev, test)
+    )
+    if absent := set(chosen.detectors) - set(tested.detectors):
+        raise InputError(f"the test scores lack {listed(sorted(absent))}")
+    ax = axes(ax)
+    betas = np.linspace(0.02, 0.98, 49)  # at 0 and 1 a constant answer is always best
+    for name, evaluation, style in chosen.lines():
+        if other := tested.fused if name is None else tested.detectors[name]:
+            ax.plot(betas, measures.epc(evaluation, other, betas).hter, **style)
+    ax.set(xlim=(0, 1), xlabel="Weight on false positives when setting the threshold")
+    ax.set_ylabel("Mean of FPR and FNR on the test trials")
+    ax.set_ylim(0, 1.45 * max(ax.dataLim.y1, 0.001))  # with room for the legend
+    in_percent(ax.yaxis)
+    legend(ax, "upper center")
+    return ax
+
+
+def _marked(systems: Systems, threshold: float | None) -> Systems:
+    if threshold is None:
+        return systems
+    if len(systems.detectors) != 1 or systems.point:
+        raise InputError("a threshold goes with one column of scores, and no model")
+    [evaluation] = systems.detectors.values()
+    return replace(systems, point=evaluation.rates_at(threshold))
+
+
+def _draw(ax: Axes, systems: Systems, hits: bool) -> None:
+    """Draw the curves, the limits and the point, upside down if `hits` are to go upward."""
+    for _, evaluation, style in systems.lines():
+        points = outline(evaluation.curve)
+        ax.plot(points.fpr, points.tpr if hits else points.fnr, **style)
+    if systems.requirement:
+        limits = [limit for limit in systems.requirement.limits if limit.kind is None]
+        fpr, fnr = (min((e.most for e in limits if e.rate == rate), default=1) for rate in ("fpr", "fnr"))
+        allowed = Rectangle((0, 1 - fnr if hits else 0), fpr, fnr, color=GREEN, alpha=0.13, linewidth=0)
+        if limits:
+            ax.add_patch(allowed).set_label("within the limits")
+    if point := systems.point:  # a rate of 0 lies infinitely far out on a probit axis, so it goes on the edge
+        x, y = np.clip(point.fpr, *ax.get_xlim()), np.clip(point.tpr if hits else point.fnr, *ax.get_ylim())
+        ax.plot(x, y, "D", color=RED, mec="white", ms=8, zorder=3, clip_on=False, label=systems.point_label)
+    ax.set_xlabel("False positive rate (FPR)")
+    in_percent(ax.xaxis, ax.yaxis)
+
+
+def _worst_rate(systems: Systems) -> float:
+    """The highest rate that must be in view."""
+    rates = [systems.point.fpr, systems.point.fnr] if systems.point else []
+    return max([*rates, *(line.evaluation.eer for line in systems.lines())], default=0.5)
+
+
+def _det_range(systems: Systems) -> tuple[float, float]:
+    """From well under the best EER, but not under one error in the larger class, to over the worst."""
+    evaluations = [line.evaluation for line in systems.lines()]
+    best = min((each.eer for each in evaluations), default=0.1)
+    largest = max((max(each.positives, each.negatives) for each in evaluations), default=math.inf)
+    low = min(max(best / 100, 0.6 / largest, _LEAST_RATE), 0.02)
+    if point := systems.point:
+        low = min([low, *(rate / 2 for rate in (point.fpr, point.fnr) if rate > 0)])
+    return low, float(np.clip(ndtr(_probit(_worst_rate(systems)) + 2), 0.55, 0.985))
+
+
+def _probit(rates: ArrayLike) -> Any:
+    return ndtri(np.clip(rates, 1e-15, 1 - 1e-15))
+
+
+def _probit_ticks(low: float, high: float) -> list[float]:
+    room, ticks = _TICK_ROOM * (ndtri(high) - ndtri(low)), list[float]()
+    for tick in _TICKS:
+        wide = 1.2 if tick < 1e-3 else 1  # its label is longer
+        if low <= tick <= high and all(abs(ndtri(tick) - ndtri(other)) >= room * wide for other in ticks):
+            ticks.append(tick)
+    return sorted(ticks)

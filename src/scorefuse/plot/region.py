@@ -1,0 +1,166 @@
+"""Where a model accepts, in the plane of two detectors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from scorefuse.base.arrays import Bools, Floats
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import listed
+from scorefuse.metrics.curve import Curve
+from scorefuse.model.model import Model
+from scorefuse.plot.histograms import score_range
+from scorefuse.plot.style import INK, NEGATIVE, POSITIVE, axes, label, legend_above
+from scorefuse.plot.sweep import rule_thresholds
+from scorefuse.plot.systems import Reading, read_trials
+from scorefuse.trials.splits import sampled
+from scorefuse.trials.table import Codes, Inputs, Trials
+
+_SHOWN, _PROBED = 20_000, 500  # trials per class
+_GRID, _CELLS = 120, 44  # per axis: decisions, and cells of trials
+_CANDIDATES = 24
+_ACCEPTED = "#dcecf7"
+_SIZES = {0.0: 2.2, 0.02: 3.2, 0.12: 4.4, 0.45: 5.8}  # a mark's size, from this share of the fullest cell
+
+
+def decision_region(
+    model: Model,
+    y: Any,
+    scores: Any,
+    *,
+    detectors: Sequence[str] | None = None,
+    ax: Axes | None = None,
+    **reading: Unpack[Reading],
+) -> Axes:
+    """Shade where `model` accepts, and show the trials on a grid, with larger marks for fuller cells.
+
+    Parameters
+    ----------
+    model : Model
+        A model of two or more detectors.
+    y, scores
+        Labels and the model's table, as for `det`.
+    detectors : pair of str, optional
+        The axes. By default, the two that change most decisions. Any others are held at typical scores.
+    """
+    return draw_region(model, read_trials(y, scores, model, **reading), detectors, ax)
+
+
+def has_region(model: Model) -> bool:
+    return len(model.detectors) > 1 and model.roles.access is None
+
+
+def draw_region(model: Model, trials: Trials, detectors: Sequence[str] | None, ax: Axes | None) -> Axes:
+    if not has_region(model):
+        raise InputError("a decision region needs a model of two or more detectors that decides each row")
+    trials = sampled(trials, _SHOWN)
+    trials = trials.select([trials.detectors.index(name) for name in model.detectors])
+    probes = sampled(trials, _PROBED)
+    pair = _weightiest(model, probes) if detectors is None else _named(model, detectors)
+    ranges = [_padded(trials, column) for column in pair]
+    xs, ys = (_grid_line(model, column, *ends) for column, ends in zip(pair, ranges, strict=True))
+    grid = np.column_stack([each.ravel() for each in np.meshgrid(xs, ys)])
+    accepted = _decided(model, probes, _typical(model, probes, pair), pair, grid).reshape(len(ys), len(xs))
+
+    ax = axes(ax)
+    ax.grid(False)
+    if accepted.any():
+        ax.contourf(xs, ys, accepted, levels=[0.5, 1.5], colors=[_ACCEPTED], zorder=0)
+    if accepted.any() and not accepted.all():
+        ax.contour(xs, ys, accepted, levels=[0.5], colors=[INK], linewidths=1.3, zorder=3)
+    _draw_trials(ax, trials, pair, ranges)
+    ax.fill([], [], facecolor=_ACCEPTED, edgecolor=INK, label="accepted")
+    ax.set(xlim=ranges[0], ylim=ranges[1], ylabel=label(model.detectors[pair[1]], 36))
+    others = len(model.program(("decision",)).columns) > 2 or bool(model.roles.names)
+    ax.set_xlabel(label(model.detectors[pair[0]], 36) + "\n(other inputs held at typical values)" * others)
+    ax.locator_params(nbins=6)
+    legend_above(ax)
+    return ax
+
+
+def _named(model: Model, detectors: Sequence[str]) -> list[int]:
+    if len(detectors) != 2 or len(set(detectors) & set(model.detectors)) != 2:
+        raise InputError(f"detectors must be two of {listed(model.detectors)}")
+    return [model.detectors.index(name) for name in detectors]
+
+
+def _weightiest(model: Model, probes: Trials) -> list[int]:
+    """The two columns whose shuffling changes most decisions; of equals, the better detectors."""
+    if len(model.detectors) == 2:
+        return [0, 1]
+    ranks = np.argsort(np.argsort(probes.scores, axis=0), axis=0)
+    apart = np.abs(ranks[probes.labels].mean(axis=0) - ranks[~probes.labels].mean(axis=0))
+    read = set(model.program(("decision",)).columns)
+    columns = sorted(range(len(apart)), key=lambda column: (column not in read, -apart[column]))
+    decisions, shuffled = model.decide(probes), np.random.default_rng(0).permutation(len(probes))
+
+    def changes(column: int) -> int:
+        scores = probes.scores.copy()
+        scores[:, column] = scores[shuffled, column]
+        return int(np.count_nonzero(model.decide(replace(probes, scores=scores)) != decisions))
+
+    return sorted(columns[:_CANDIDATES], key=changes, reverse=True)[:2]
+
+
+def _typical(model: Model, probes: Trials, pair: list[int]) -> Floats:
+    """Scores for the other detectors: the median of either class or between, whichever changes least."""
+    classes = (probes.scores[probes.labels], probes.scores[~probes.labels])
+    positives, negatives = (np.array([_median(column) for column in scores.T]) for scores in classes)
+    decisions = model.decide(probes)
+
+    def changes(held: Floats) -> int:
+        return int(np.count_nonzero(_decided(model, probes, held, pair, probes.scores[:, pair]) != decisions))
+
+    return min((positives / 2 + negatives / 2, positives, negatives), key=changes)
+
+
+def _median(values: Floats) -> float:
+    finite = values[np.isfinite(values)]
+    return float(np.median(finite)) if len(finite) else np.nan
+
+
+def _decided(model: Model, probes: Trials, held: Floats, pair: list[int], points: Floats) -> Bools:
+    """The decisions at some points of the plane, for an unknown user and the median quality."""
+    scores = np.tile(held, (len(points), 1))
+    scores[:, pair] = points
+    side = {
+        name: Codes(np.full(len(points), -1), ())
+        if isinstance(each, Codes)
+        else np.full(len(points), _median(each))
+        for name, each in probes.side.items()
+    }
+    return model.decide(Inputs(scores=scores, detectors=model.detectors, roles=model.roles, side=side))
+
+
+def _padded(trials: Trials, column: int) -> tuple[float, float]:
+    scores = trials.scores[:, column]
+    known = np.nan_to_num(scores, nan=np.nan_to_num(_median(scores)), posinf=np.inf, neginf=-np.inf)
+    low, high = score_range(Curve.of(known, trials.labels))
+    pad = (high - low) * 1.5 / (_CELLS - 3)  # the end scores lie in the middle of a cell
+    return low - pad, high + pad
+
+
+def _grid_line(model: Model, column: int, low: float, high: float) -> Floats:
+    """Even steps, and both sides of a rule's thresholds so that its corners are exact."""
+    cuts = [cut for cut in rule_thresholds(model, model.detectors[column]) if low < cut < high]
+    near = np.add.outer(cuts, np.array([-1e-6, 1e-6]) * (high - low))
+    return np.unique(np.append(np.linspace(low, high, _GRID), near))
+
+
+def _draw_trials(ax: Axes, trials: Trials, pair: list[int], ranges: list[tuple[float, float]]) -> None:
+    """Cells stand for trials, so that the picture stays small and gives no trial's scores away."""
+    lows, highs = np.array(ranges).T
+    points, steps = np.clip(trials.scores[:, pair], lows, highs), (highs - lows) / _CELLS
+    scored = ~np.isnan(points).any(axis=1)
+    classes = (("negatives", ~trials.labels, "x", NEGATIVE), ("positives", trials.labels, "o", POSITIVE))
+    for what, members, marker, colour in classes:
+        rows = members & scored
+        counts = np.histogramdd(points[rows], _CELLS, ranges, weights=trials.counts[rows])[0]
+        centres, filled = lows + (np.argwhere(counts) + 0.5) * steps, counts[counts > 0]
+        levels = np.digitize(filled / filled.max(initial=0), list(_SIZES)) - 1
+        for level, size in enumerate(_SIZES.values()):
+            style = {"markersize": size, "markeredgewidth": size / 5, "markerfacecolor": "none"}
+            ax.plot(*centres[levels == level].T, marker, color=colour, label=what * (level == 2), **style)

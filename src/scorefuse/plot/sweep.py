@@ -1,0 +1,91 @@
+"""A model's operating curve: the same model, made stricter or more lenient."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.methods.decision.truth_tables import is_monotone
+from scorefuse.metrics.evaluation import Evaluation
+from scorefuse.metrics.gaps import NEVER
+from scorefuse.model.forms.rule import BooleanRule, RuleMargin
+from scorefuse.model.model import Model
+from scorefuse.plot.thinning import landmarks
+from scorefuse.selection.outcomes import Outcome
+from scorefuse.trials.splits import sampled
+from scorefuse.trials.table import Trials
+
+_SAMPLE = 2000
+_LARGEST = 1e290
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """A score that orders a model's variants, of which `model_at` gives the one for any threshold."""
+
+    evaluation: Evaluation
+    trials: Trials  # with that score
+    threshold: float  # that gives the model itself
+    model_at: Callable[[float], Model]
+    of_rule: bool = False  # the score is a rule's margin, from the final model even where folds were held out
+
+
+def plain_rule(model: Model) -> BooleanRule | None:
+    """The model's rule, if it votes on the raw scores."""
+    form = model.forms[0] if len(model.forms) == 1 and 0 < model.threshold <= 1 else None
+    return form if isinstance(form, BooleanRule) else None
+
+
+def rule_thresholds(model: Model, detector: str) -> list[float]:
+    """Where the model's rule cuts this detector, in the user's own units."""
+    rule, sign = plain_rule(model), -1 if detector in model.lower else 1
+    cuts = zip(rule.columns, rule.thresholds, strict=True) if rule else ()
+    return [sign * threshold for column, threshold in cuts if model.detectors[column] == detector]
+
+
+def sweep(model: Model, outcome: Outcome) -> Sweep | None:
+    """None where nothing can be moved, as in a constant answer or a rule that is not monotone."""
+    if abs(model.threshold) >= NEVER:
+        return None
+    found = _of_rule(model, rule, outcome) if (rule := plain_rule(model)) else _of_score(model, outcome)
+    graded = found and np.count_nonzero(np.isfinite(landmarks(found.evaluation.curve))) > 2
+    return found if graded else None
+
+
+def _of_score(model: Model, outcome: Outcome) -> Sweep:
+    scores = outcome.score + model.threshold if outcome.folded else outcome.score
+    evaluation, trials = _measured(model, outcome, scores)
+    return Sweep(evaluation, trials, model.threshold, lambda threshold: replace(model, threshold=threshold))
+
+
+def _of_rule(model: Model, rule: BooleanRule, outcome: Outcome) -> Sweep | None:
+    """A rule's own score is 0 or 1, so all its thresholds move together, each by its detector's spread."""
+    if not rule.columns or (rule.table and not is_monotone(np.array(list(rule.table)) == "1")):
+        return None
+    sample = sampled(outcome.trials, _SAMPLE)
+    scales = [_spread(sample, model.detectors[column]) for column in rule.columns]
+    margin = replace(model, forms=(RuleMargin(**dict(rule), scales=tuple(scales)),), threshold=0.0)
+
+    def model_at(shift: float) -> Model:
+        each = zip(rule.thresholds, scales, strict=True)
+        moved = tuple(float(f"{threshold + shift * scale:.12g}") for threshold, scale in each)
+        return replace(model, forms=(rule.model_copy(update={"thresholds": moved}),)) if shift else model
+
+    return Sweep(*_measured(model, outcome, margin.score(outcome.trials)), 0.0, model_at, of_rule=True)
+
+
+def _spread(trials: Trials, detector: str) -> float:
+    """Half the range of the middle 90% of the scores, to one digit so that moved thresholds stay short."""
+    scores = trials.scores[:, trials.detectors.index(detector)]
+    scores = np.clip(scores[np.isfinite(scores)], -_LARGEST, _LARGEST)
+    low, high = np.quantile(scores, (0.05, 0.95)) if len(scores) else (0, 0)
+    return float(f"{(high - low) / 2:.0e}") or 1.0
+
+
+def _measured(model: Model, outcome: Outcome, scores: Floats) -> tuple[Evaluation, Trials]:
+    if not outcome.usable.all():  # no threshold changes the answer to a trial with no usable score
+        scores = np.where(outcome.usable, scores, math.inf if model.on_missing == "accept" else -math.inf)
+    trials = outcome.trials.with_scores(scores, ["fused"])
+    return Evaluation.of(trials, scores, outcome.costs), trials

@@ -1,0 +1,75 @@
+"""The sentences that open the page."""
+
+from typing import Literal, NamedTuple
+
+from scorefuse.base.words import percent
+from scorefuse.metrics.rates import Rates
+from scorefuse.operating.requirement import Limit
+from scorefuse.selection.findings import Findings
+
+
+class Standing(NamedTuple):
+    """How a model stands against its requirement."""
+
+    grade: Literal["met", "unsure", "failed"]
+    sentence: str
+    grounds: list[str]
+
+
+def headline(findings: Findings) -> str:
+    if findings.verdict:
+        return findings.verdict
+    if findings.outcome:
+        rates = findings.outcome.rates
+        return f"The model accepts {percent(rates.tpr)} of positives and {percent(rates.fpr)} of negatives."
+    if findings.comparison is not None:
+        best = findings.comparison.row(0, named=True)
+        return f"The lowest cost, {best['cost']:.3g}, is that of {best['method']}{' alone' * best['single']}."
+    if not findings.detectors:
+        return "No detector scored trials of both classes."
+    name = min(findings.detectors, key=lambda name: findings.detectors[name].eer)
+    eer, count = percent(findings.detectors[name].eer), len(findings.detectors)
+    return f"{name} has an equal error rate of {eer}{f', the lowest of {count} detectors' * (count > 1)}."
+
+
+def standing(findings: Findings) -> Standing | None:
+    """What the certificate says, unless there is none or the counted rates of a frozen model belie it."""
+    model, outcome = findings.model, findings.outcome
+    if model is None or model.requirement is None:
+        return None
+    counted = {limit: _rate(limit, outcome.rates) for limit in model.requirement.limits} if outcome else {}
+    broken = [limit for limit, rate in counted.items() if rate > limit.most + 1e-12]
+    seen = [_observed(limit, rate) for limit, rate in counted.items() if rate == rate]
+    grounds = [f"On {outcome.source}: {' and '.join(seen)}."] if outcome and seen else []
+    wanted = f"The requirement, {model.requirement},"
+    if (certificate := model.certificate) is None:
+        caveat = "This is a best estimate, and is not certified for new data."
+        if broken:
+            return Standing("failed", f"{wanted} is not met on these trials.", grounds)
+        return Standing(
+            "unsure", f"{wanted} is {'met on these trials' if seen else 'the aim'}. {caveat}", grounds
+        )
+    test = "an exact" if certificate.exact else "an approximate"
+    evidence = [f"On trials kept from fitting, by {test} test: {each}." for each in certificate.evidence]
+    evidence.append(f"This assumes that {'; '.join(certificate.assumptions)}.")
+    confidence = f"at {percent(certificate.confidence)} confidence"
+    if not certificate.holds:
+        return Standing("failed", f"{wanted} is not certified {confidence}.", [*evidence, *grounds])
+    if broken and outcome and not outcome.folded:
+        sentence = (
+            f"{wanted} is not met on these trials, although it was certified {confidence} when fitting."
+        )
+        return Standing("failed", sentence, [*grounds, *evidence])
+    return Standing("met", f"{wanted} is certified for new data {confidence}.", evidence)
+
+
+def _rate(limit: Limit, rates: Rates) -> float:
+    """NaN where there are no such trials."""
+    if limit.kind is not None:
+        return rates.fpr_by_kind.get(limit.kind, float("nan"))
+    return rates.fnr if limit.rate == "fnr" else rates.fpr
+
+
+def _observed(limit: Limit, rate: float) -> str:
+    accepted = 1 - rate if limit.rate == "fnr" else rate
+    return f"{percent(accepted)} of {limit.population} were accepted"

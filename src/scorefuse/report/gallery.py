@@ -1,0 +1,170 @@
+"""Chooses the pictures that a run's findings can support."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from scorefuse import plot
+from scorefuse.metrics.evaluation import Evaluation
+from scorefuse.plot.region import draw_region, has_region
+from scorefuse.plot.style import rows_height
+from scorefuse.plot.sweep import Sweep, rule_thresholds, sweep
+from scorefuse.plot.systems import Systems
+from scorefuse.report.pictures import Picture, picture
+from scorefuse.selection.findings import Findings, evaluate_detectors
+from scorefuse.trials.splits import holdout, sampled
+from scorefuse.trials.table import Trials
+
+_HISTOGRAMS = 4
+_METHODS, _SINGLES = 14, 6  # rows in the picture of a comparison
+_ROWS = 24  # in the pictures of contributions and subgroups
+_SUBGROUP_COLUMNS = 12
+_EPC_DETECTORS = 2
+_EPC_TRIALS = 100_000  # per class
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """Each picture is drawn when the page first asks for it, and is None where it has no meaning."""
+
+    findings: Findings
+
+    @cached_property
+    def sweep(self) -> Sweep | None:
+        model, outcome = self.findings.model, self.findings.outcome
+        return sweep(model, outcome) if model and outcome else None
+
+    @property
+    def sweep_is_training(self) -> bool:
+        """A rule's curve comes from the final rule, which has seen the trials that the folds held out."""
+        return bool(
+            self.sweep and self.sweep.of_rule and self.findings.outcome and self.findings.outcome.folded
+        )
+
+    @cached_property
+    def systems(self) -> Systems:
+        model, outcome = self.findings.model, self.findings.outcome
+        return Systems(
+            self.findings.detectors,
+            fused=self.sweep and self.sweep.evaluation,
+            point=outcome and outcome.rates,
+            requirement=model and model.requirement,
+            fused_label="fused (training)" if self.sweep_is_training else "fused",
+        )
+
+    @cached_property
+    def det(self) -> Picture:
+        return picture(plot.det, self.systems, height=4.4)
+
+    @cached_property
+    def roc(self) -> Picture:
+        return picture(plot.roc, self.systems, height=4.4)
+
+    @cached_property
+    def comparison(self) -> tuple[Picture, Picture] | None:
+        """The costs of the best methods and detectors, and their differences from the best."""
+        if self.findings.comparison is None:
+            return None
+        place, most = (
+            pl.int_range(pl.len()).over("single"),
+            pl.when("single").then(_SINGLES).otherwise(_METHODS),
+        )
+        best = self.findings.comparison.drop_nulls("cost").filter(place < most)
+        costs, differences = (
+            picture(plot.comparison, best, paired=paired, height=rows_height(len(best)))
+            for paired in (False, True)
+        )
+        return costs, differences
+
+    @cached_property
+    def distributions(self) -> list[tuple[str | None, Picture]]:
+        """Of the fused score, under the name None, and of the best detectors, a rule's own first."""
+        model, shown = self.findings.model, list[tuple[str | None, Picture]]()
+        if self.sweep and not self.sweep.of_rule:
+            fused = {"fused score": self.sweep.evaluation}
+            shown.append(
+                (None, picture(plot.distributions, fused, threshold=self.sweep.threshold, height=2.8))
+            )
+        cuts = {name: rule_thresholds(model, name) if model else [] for name in self.systems.ranked}
+        for name in sorted(cuts, key=lambda name: not cuts[name])[: _HISTOGRAMS - len(shown)]:
+            alone = {name: self.findings.detectors[name]}
+            shown.append((name, picture(plot.distributions, alone, threshold=cuts[name], height=2.8)))
+        return shown
+
+    @cached_property
+    def region(self) -> Picture | None:
+        model, outcome = self.findings.model, self.findings.outcome
+        if model is None or not has_region(model):
+            return None
+        return picture(
+            draw_region, model, outcome.trials if outcome else self.findings.trials, None, height=4.4
+        )
+
+    @cached_property
+    def ratios(self) -> tuple[str | None, Evaluation] | None:
+        """The model's log-likelihood ratios, or those of the best detector if they are any use as such."""
+        if outcome := self.findings.outcome:
+            return None, Evaluation.of(outcome.trials, outcome.llr, outcome.costs)
+        for name in self.systems.ranked[:1]:
+            alone = self.findings.detectors[name]
+            if (
+                alone.curve.negatives.scores[0] < -1
+                and alone.curve.positives.scores[-1] > 1
+                and alone.cllr < 1
+            ):
+                return name, alone
+        return None
+
+    @cached_property
+    def calibration(self) -> Picture | None:
+        return self.ratios and picture(plot.calibration, self.ratios[1], height=3.6)
+
+    @cached_property
+    def ape(self) -> Picture | None:
+        return self.ratios and picture(plot.ape, self.ratios[1], height=3.6)
+
+    @cached_property
+    def epc(self) -> Picture | None:
+        """Thresholds are set on one half of the trials and tested on the other."""
+        trials, names = sampled(self.findings.trials, _EPC_TRIALS), self.systems.ranked[:_EPC_DETECTORS]
+        dev, test = self._halves(
+            trials.select([trials.detectors.index(name) for name in names]), self.findings.lower
+        )
+        both = [name for name in dev if name in test]
+        systems = [
+            Systems({name: half[name] for name in both}, fused_label=self.systems.fused_label)
+            for half in (dev, test)
+        ]
+        if self.sweep:
+            halves = self._halves(sampled(self.sweep.trials, _EPC_TRIALS), ())
+            systems = [
+                replace(each, fused=half.get("fused")) for each, half in zip(systems, halves, strict=True)
+            ]
+        return (
+            picture(plot.epc, *systems, height=3.4) if both or all(each.fused for each in systems) else None
+        )
+
+    def _halves(self, trials: Trials, lower: tuple[str, ...]) -> list[dict[str, Evaluation]]:
+        split = holdout(trials, 0.5, seed=0)
+        parts = (split.train, split.test) if split else ()
+        return [evaluate_detectors(part, lower, self.findings.costs) for part in parts] or [{}, {}]
+
+    @cached_property
+    def contributions(self) -> Picture | None:
+        if self.findings.contributions is None:
+            return None
+        table = self.findings.contributions.table.head(_ROWS)
+        return picture(plot.contributions, table, height=rows_height(len(table)))
+
+    @cached_property
+    def subgroups(self) -> list[tuple[str, pl.DataFrame, int, Picture]]:
+        """For each column: its name, its largest subgroups, how many there are in all, and their picture."""
+        shown = []
+        for name, table in list(self.findings.subgroups.items())[:_SUBGROUP_COLUMNS]:
+            sizes = (table["positives"] + table["negatives"]).to_numpy()
+            largest = table[np.sort(np.argsort(-sizes, kind="stable")[:_ROWS])]
+            height = rows_height(len(largest)) + 0.05 * len(largest)
+            shown.append((name, largest, len(table), picture(plot.subgroups, largest, height=height)))
+        return shown

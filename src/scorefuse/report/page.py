@@ -1,0 +1,79 @@
+"""Puts the page together: one file that loads nothing, and in which users' text is only ever text."""
+
+import math
+from base64 import b64encode
+from hashlib import sha256
+from importlib.metadata import version
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from scorefuse.base.files import PathLike, write_text
+from scorefuse.base.words import percent, printable
+from scorefuse.report.answer import headline, standing
+from scorefuse.report.gallery import Gallery
+from scorefuse.report.pictures import page_style
+from scorefuse.report.tracks import tracks
+from scorefuse.selection.findings import Findings
+
+_NO_VALUE = "\N{EN DASH}"
+
+
+def write_report(findings: Findings, path: PathLike) -> None:
+    """Write the findings as an HTML page, whole or not at all."""
+    write_text(path, render(findings))
+
+
+def render(findings: Findings) -> str:
+    style, script = (
+        files(__package__).joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js")
+    )
+    gallery = Gallery(findings)
+    with page_style():
+        return (
+            _environment()
+            .get_template("page.html")
+            .render(
+                findings=findings,
+                model=findings.model,
+                outcome=findings.outcome,
+                headline=headline(findings),
+                standing=standing(findings),
+                gallery=gallery,
+                tracks=tracks(gallery),
+                style=style,
+                script=script,
+                policy=_policy(style, script),
+                version=version("scorefuse"),
+            )
+        )
+
+
+def _policy(style: str, script: str) -> str:
+    """The browser may use this one style sheet, this one script and embedded images, and nothing else."""
+    styles, scripts = (
+        f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'" for text in (style, script)
+    )
+    allowed = f"img-src data:; style-src {styles}; script-src {scripts}"
+    return f"default-src 'none'; base-uri 'none'; form-action 'none'; {allowed}"
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,  # markup is a subclass
+    )
+    environment.filters |= {"rate": _rate, "figure": _figure, "whole": "{:,.0f}".format}
+    return environment
+
+
+def _rate(value: float | None) -> str:
+    return _NO_VALUE if value is None or math.isnan(value) else percent(value)
+
+
+def _figure(value: float | None) -> str:
+    return _NO_VALUE if value is None or math.isnan(value) else f"{float(f'{value:.3g}') + 0:g}"

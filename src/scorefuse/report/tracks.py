@@ -1,0 +1,93 @@
+"""The curves that the page's slider moves along. Each stop is worked out here; the script only shows it."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from textwrap import shorten
+from typing import TypedDict
+
+from scorefuse.base.words import percent
+from scorefuse.metrics.evaluation import Evaluation
+from scorefuse.metrics.gaps import NEVER
+from scorefuse.model.forms.base import Term
+from scorefuse.model.wording import comparison
+from scorefuse.plot.thinning import round_points
+from scorefuse.report.gallery import Gallery
+
+_STOPS = 50  # per class
+_LONGEST_RULE = 500
+_LONGEST_NAME = 80
+
+
+class Stop(TypedDict):
+    rule: str
+    tpr: str
+    fpr: str
+    cost: str
+    det: list[float]  # the place in each picture
+    roc: list[float]
+
+
+class Track(TypedDict):
+    name: str
+    note: str  # on which trials the figures were measured
+    start: int
+    stops: list[Stop]  # from accepting every trial to accepting none
+
+
+def tracks(gallery: Gallery) -> list[Track]:
+    """The model's own curve if it has one, then each detector's."""
+    findings, found = gallery.findings, list[Track]()
+    if swept := gallery.sweep:
+        stops, start = _stops(gallery, swept.evaluation, swept.threshold, lambda at: str(swept.model_at(at)))
+        found.append(Track(name="the fused model", note=_fused_note(gallery), start=start, stops=stops))
+    for name in gallery.systems.ranked:
+        alone, costs = findings.detectors[name], findings.costs
+        cheapest = alone.best_point(1 - costs.effective_prior).threshold * (-1 if alone.lower else 1)
+        stops, start = _stops(
+            gallery, alone, cheapest, partial(_cut, Term(name[:_LONGEST_NAME], alone.lower))
+        )
+        note = (
+            f"Counted on the {alone.positives + alone.negatives:,.0f} trials that this detector scored. "
+            "It starts at the cheapest threshold for these very trials, which flatters it."
+        )
+        found.append(Track(name=f"{name[:_LONGEST_NAME]} alone", note=note, start=start, stops=stops))
+    return found
+
+
+def _cut(term: Term, threshold: float) -> str:
+    return f"accept when {comparison(term, threshold)}"
+
+
+def _fused_note(gallery: Gallery) -> str:
+    swept, outcome = gallery.sweep, gallery.findings.outcome
+    assert swept and outcome
+    note = f"Counted on {outcome.source}."
+    if gallery.sweep_is_training:
+        note = "Training figures: the final rule on the trials that it was fitted on, so they flatter it."
+    elif outcome.folded:
+        note += " Each fold's own threshold moves as far as the one shown."
+    return (
+        note + " The rule's thresholds move together; a refit for another cost may do better." * swept.of_rule
+    )
+
+
+def _stops(
+    gallery: Gallery, evaluation: Evaluation, start: float, worded: Callable[[float], str]
+) -> tuple[list[Stop], int]:
+    """The stops, and which of them has the threshold `start`."""
+    points, priced = round_points(evaluation.curve, _STOPS, start), evaluation.priced or evaluation.curve
+    places = gallery.det.places(points.fpr, points.fnr), gallery.roc.places(points.fpr, points.tpr)
+    stops = []
+    for threshold, fpr, fnr, det, roc in zip(*(each.tolist() for each in points), *places, strict=True):
+        rule = (
+            worded(threshold)
+            if abs(threshold) < NEVER
+            else f"{'accept' if threshold < 0 else 'reject'} every trial"
+        )
+        cost = evaluation.costs.of(0 if threshold == math.inf else priced.rates_at(threshold).fpr, fnr)
+        rule = rule if len(rule) <= _LONGEST_RULE else shorten(rule, _LONGEST_RULE)
+        stops.append(
+            Stop(rule=rule, tpr=percent(1 - fnr), fpr=percent(fpr), cost=f"{cost:.3g}", det=det, roc=roc)
+        )
+    return stops, int(points.thresholds.searchsorted(start))
