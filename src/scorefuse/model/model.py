@@ -4,29 +4,29 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scorefuse.base.arrays import Bools, Floats
+from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.base.files import PathLike
 from scorefuse.base.threads import thread_count
+from scorefuse.metrics.costs import Costs
 from scorefuse.model import graph
 from scorefuse.model.chain import pooled, split_at_pool
 from scorefuse.model.engines import Runner
 from scorefuse.model.engines.single import Single, one_trial
 from scorefuse.model.forms.base import Chain, apply_chain
 from scorefuse.model.graph import Value
+from scorefuse.model.outputs import Output
 from scorefuse.model.program import Program
+from scorefuse.model.stepping import Stepper
 from scorefuse.model.wording import decision_in_words
 from scorefuse.operating.certificate import Certificate
-from scorefuse.operating.costs import Costs
 from scorefuse.operating.requirement import Requirement
 from scorefuse.trials.arrays import as_inputs
 from scorefuse.trials.table import Inputs, SideRoles
-
-Output: TypeAlias = Literal["score", "llr", "decision", "usable"]
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,14 @@ class Model:
         """Several outputs in one pass: trials x outputs, with conditions as 1 or 0."""
         return self._run(X, outputs, n_jobs, np.float64)
 
+    def next_detector(self, scores: Any) -> str | None:
+        """For a cascade: the detector to run next, given the scores so far by name; None once it decides."""
+        return self._stepper.next_detector(scores)
+
+    def detectors_run(self, X: Any) -> Ints:
+        """For a cascade: how many detectors each trial needs."""
+        return self._stepper.detectors_run(X)
+
     def program(self, outputs: tuple[Output, ...]) -> Program:
         """The whole way from raw scores to `outputs`, for exporters."""
         return Program.trace(partial(self._formula, self.forms, outputs), len(self.detectors))
@@ -99,16 +107,26 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.method}: {self}>"
 
+    def _repr_html_(self) -> str:
+        from scorefuse.model.notebook import as_html
+
+        return as_html(self)
+
     def __getstate__(self) -> Mapping[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}  # without the runners
 
     def _run(self, X: Any, outputs: tuple[Output, ...], n_jobs: int | None, dtype: type) -> NDArray[Any]:
         if self._reads_scores_only and (trial := one_trial(X, self.detectors)):
             return np.array([self._runner(outputs, len(trial)).run_one(trial)], dtype)
-        inputs, threads = as_inputs(X, self.detectors, self.roles), thread_count(n_jobs)
+        inputs = as_inputs(self._stepper.completed(X), self.detectors, self.roles)
+        threads = thread_count(n_jobs)
         if front := split_at_pool(self.forms)[0]:
             inputs = self._pooled(front, inputs, threads)
         return self._runner(outputs, len(inputs.detectors)).run(inputs, threads, dtype)
+
+    @cached_property
+    def _stepper(self) -> Stepper:
+        return Stepper(self)
 
     @cached_property
     def _reads_scores_only(self) -> bool:

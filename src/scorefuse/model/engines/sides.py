@@ -10,7 +10,7 @@ from scorefuse.trials.table import Codes, Inputs
 
 
 class Sides:
-    """Indexes each category's levels once, so that a call costs no more with a million users than with ten."""
+    """Indexes each category's levels once, so a call costs no more with a million users than with ten."""
 
     def __init__(self, program: Program) -> None:
         self._steps = [program.steps[at] for at in program.sides]

@@ -1,0 +1,100 @@
+"""Every registered method through each real runtime."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+
+import scorefuse as sf
+
+DETECTORS = ("face", "distance", "voice")
+EXTREMES = [np.nan, np.inf, -np.inf, 1e308, -1e308, 1e30, -1e30, 5e-324, 1e-200, 0.0]
+DECISION_LEVEL = {"rule", "and", "or", "majority", "k-of-n", "ibc", "bks", "kam", "chair-varshney"}
+ADAPTED = [
+    ("logistic", {"user": "user"}),
+    ("lda", {"user": "user"}),
+    ("rule", {"user": "user", "on_missing": "accept"}),
+    ("logistic", {"quality": ("light", "device")}),
+    ("gmm", {"quality": ("light", "device")}),
+    ("weighted-sum", {"quality": "light", "on_missing": "accept"}),
+]
+
+
+def synthetic(trials, seed):
+    rng = np.random.default_rng(seed)
+    labels, user, device = (
+        rng.random(trials) < 0.4,
+        rng.integers(8, size=trials),
+        rng.integers(2, size=trials),
+    )
+    light = rng.random(trials)
+    scores = rng.normal(size=(trials, 3)) + np.outer(labels * (0.6 + 2 * light), [1.2, 1, 0.8])
+    scores += (0.5 * user + device)[:, None] * [0.5, 0.2, 0.3]
+    scores[rng.random(scores.shape) < 0.05] = np.nan
+    sides = {"user": [f"u'{each}" for each in user], "light": light, "device": np.array(["é", "b"])[device]}
+    return pl.DataFrame(scores * [1, -1e-3, 100], DETECTORS).with_columns(pl.DataFrame(sides)), labels
+
+
+def next_to_threshold(model, frame):
+    """Pairs of trials with opposite decisions, as close together as floats can be."""
+    frame = frame.filter(~np.isnan(frame[DETECTORS].to_numpy()).any(axis=1)).head(60)
+    low, high = frame[DETECTORS].to_numpy() - [9, -9e-3, 900], frame[DETECTORS].to_numpy() + [9, -9e-3, 900]
+
+    def placed(scores):
+        return frame.with_columns(pl.DataFrame(scores, DETECTORS))
+
+    for _ in range(64):
+        middle = (low + high) / 2
+        accepted = model.decide(placed(middle))[:, None]
+        low, high = np.where(accepted, low, middle), np.where(accepted, middle, high)
+    return pl.concat([placed(low), placed(high)])
+
+
+@cache
+def fitted(method, options=()):
+    """A model, and held-out, missing, infinite, extreme and next-to-threshold trials for it."""
+    frame, labels = synthetic(400, 0)
+    options = dict(options)
+    sides = [name for role in ("user", "quality") for name in np.ravel(options.get(role, [])).tolist()]
+    model = sf.FusionClassifier(method=method, **options).fit(frame[[*DETECTORS, *sides]], labels).model_
+    rng, held_out = np.random.default_rng(1), synthetic(120, 1)[0]
+    odd = held_out.with_columns(
+        *(
+            pl.Series(name, np.where(rng.random(120) < 0.6, rng.choice(EXTREMES, 120), held_out[name]))
+            for name in (*DETECTORS, "light")
+        ),
+        user=pl.Series(["u'1", "stranger", None] * 40),
+    )
+    empty = held_out.head(2).with_columns(pl.lit(np.nan).alias(name) for name in DETECTORS)
+    return model, pl.concat([held_out, odd, empty, next_to_threshold(model, held_out)])
+
+
+@pytest.mark.parametrize("method", sf.methods.names())
+def test_every_method_decides_alike(agreement, method):
+    found = agreement(*fitted(method))
+    assert found.differing == 0
+    assert found.largest_gap < 1e-9
+    assert found.in_band == 0 or method not in DECISION_LEVEL
+
+
+@pytest.mark.parametrize(("method", "options"), ADAPTED, ids=str)
+def test_user_and_quality_models_decide_alike(agreement, method, options):
+    found = agreement(*fitted(method, tuple(options.items())))
+    assert found.differing == 0
+    assert found.largest_gap < 1e-9
+
+
+def test_failure_codes_go_along(agreement):
+    model, frame = fitted("logistic")
+    found = agreement(replace(model, missing_codes=(0.0, -1e30)), frame)
+    assert found.differing == 0
+
+
+@pytest.mark.parametrize("method", sf.methods.names())
+def test_every_method_scores_the_same_bits_alone_and_in_a_batch(method):
+    model, frame = fitted(method)
+    scores = frame[DETECTORS].to_numpy()[100:260]
+    batch = model.run(np.tile(scores, (40, 1)), ("score", "llr"))[: len(scores)]
+    np.testing.assert_array_equal([model.run(trial, ("score", "llr"))[0] for trial in scores], batch)
