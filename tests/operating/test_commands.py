@@ -1,22 +1,23 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 
+import scorefuse as sf
+from scorefuse.model.model import Labelling
+
 
 @pytest.fixture
-def files(tmp_path, cli):
+def files(tmp_path):
     """A model that is certified for TPR >= 90%, and fresh synthetic trials of 200 subjects."""
     rng, labels = np.random.default_rng(0), np.arange(4000) % 2
-    for name, shift in (("train", 2), ("fresh", 2.5)):
-        columns = {detector: rng.normal(shift * labels) for detector in "ab"}
-        subjects = [f"s{row // 20}" for row in range(4000)]
-        pl.DataFrame({**columns, "label": labels, "subject": subjects}).write_csv(tmp_path / f"{name}.csv")
-    model = tmp_path / "model.json"
-    options = ("--method", "logistic", "--require", "tpr>=0.9", "--group", "subject")
-    assert cli("fit", tmp_path / "train.csv", "-o", model, *options)[0] == 0
-    return model, tmp_path / "fresh.csv"
+    train, fresh = (pl.DataFrame({name: rng.normal(shift * labels) for name in "ab"}) for shift in (2, 2.5))
+    model = sf.FusionClassifier(method="logistic", require="tpr>=0.9").fit(train, labels).model_
+    replace(model, labelling=Labelling(groups=("owner",))).save(tmp_path / "model.json")
+    fresh.with_columns(label=labels, owner=np.arange(4000) // 20).write_csv(tmp_path / "fresh.csv")
+    return tmp_path / "model.json", tmp_path / "fresh.csv"
 
 
 def test_certify_takes_the_requirement_and_subjects_from_the_model(cli, files):

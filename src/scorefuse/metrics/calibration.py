@@ -19,13 +19,13 @@ class Ape(NamedTuple):
 
 
 def cllr(curve: Curve) -> float:
-    positives = curve.positives.mean(_softplus(-curve.positives.scores))
-    negatives = curve.negatives.mean(_softplus(curve.negatives.scores))
+    positives = curve.positives.mean(softplus(-curve.positives.scores))
+    negatives = curve.negatives.mean(softplus(curve.negatives.scores))
     return (positives + negatives) / math.log(4)
 
 
-def _softplus(values: Floats) -> Floats:
-    """`log(1 + exp(x))` without overflow. `np.logaddexp` is not vectorised, and takes four times as long."""
+def softplus(values: Floats) -> Floats:
+    """`log(1 + exp(x))` without overflow. `np.logaddexp` would do, but is not vectorised."""
     result: Floats = np.log1p(np.exp(-np.abs(values)))
     result += np.maximum(values, 0)
     return result
@@ -50,7 +50,7 @@ def _block_shares(hull: Points) -> Floats:
 
 
 def ape(curve: Curve, log_odds: Floats) -> Ape:
-    priors = np.exp(-_softplus(-log_odds))
+    priors = np.exp(-softplus(-log_odds))
     fnr = curve.positives.below(-log_odds) / curve.positives.total
     fpr = 1 - curve.negatives.below(-log_odds) / curve.negatives.total
     least = [(prior * curve.hull.fnr + (1 - prior) * curve.hull.fpr).min() for prior in priors]
