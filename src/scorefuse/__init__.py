@@ -6,7 +6,7 @@ from scorefuse.base.errors import InputError, RequirementError
 from scorefuse.base.lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from scorefuse import methods, metrics, plot
+    from scorefuse import methods, metrics, plot, scale
     from scorefuse.estimators.classifier import FusionClassifier
     from scorefuse.estimators.ensemble import EnsembleFusionClassifier
     from scorefuse.exporters import export
@@ -43,6 +43,7 @@ __all__ = [
     "plot",
     "predicted_rates",
     "read",
+    "scale",
 ]
 
 __getattr__ = lazy_attributes(
@@ -66,6 +67,7 @@ __getattr__ = lazy_attributes(
         "plot": "plot",
         "predicted_rates": "selection.design:predicted_rates",
         "read": "trials.reading:read",
+        "scale": "scale",
     },
 )
 

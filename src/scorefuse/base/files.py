@@ -27,11 +27,11 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
             raise InputError(f"cannot write {target}: it is also an input; choose another name")
 
 
-def check_outputs(paths: Iterable[PathLike | None], inputs: Sequence[PathLike]) -> None:
+def check_outputs(paths: Iterable[PathLike | None], inputs: Sequence[PathLike | None]) -> None:
     """`check_output` for each path that is given. No two may be the same file."""
     targets = [Path(path) for path in paths if path is not None]
     for target in targets:
-        check_output(target, inputs)
+        check_output(target, filter(None, inputs))
     if len({target.resolve() for target in targets}) < len(targets):
         raise InputError(f"cannot write two outputs to {targets[0]}")
 

@@ -46,7 +46,7 @@ def compare(
     from scorefuse.selection import studies
     from scorefuse.selection.tournament import Ground
 
-    check_outputs([report], [*files, *test])
+    check_outputs([report], [*files, *test, reading.labels_from])
     data = Labelled.read(files, reading, columns.roles(), by)
     job = aim.job(data.trials, data.roles.lower, confidence)
     if test:

@@ -53,7 +53,7 @@ def evaluate(
     from scorefuse.model.file import load
     from scorefuse.selection import studies
 
-    check_outputs([report], [*files, *filter(None, [model])])
+    check_outputs([report], [*files, model, reading.labels_from])
     frozen = None if model is None else load(model)
     roles = columns.roles() if frozen is None else roles_of(frozen, columns)
     data = Labelled.read(files, reading, roles, by, optional=frozen is not None and columns.group is None)

@@ -51,7 +51,7 @@ def fit(
     from scorefuse.methods.registry import create
     from scorefuse.selection import studies
 
-    check_outputs([output, report], files)
+    check_outputs([output, report], [*files, reading.labels_from])
     chosen = create(method, settings(option))
     data = Labelled.read(files, reading, columns.roles(), by)
     job = replace(aim.job(data.trials, data.roles.lower, confidence, threshold), method=chosen)

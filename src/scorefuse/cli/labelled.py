@@ -33,6 +33,7 @@ class Labelled:
         roles: Roles,
         by: Sequence[str] = (),
         optional: bool = False,
+        both_classes: bool = True,
     ) -> "Labelled":
         """Read the files and say what was found. With `optional`, group and kind columns may be absent."""
         with progress.step("Reading"):
@@ -49,7 +50,8 @@ class Labelled:
         account = (*table.account, *roles.describe())
         tell(account)
         try:
-            check_both_classes(trials)
+            if both_classes:
+                check_both_classes(trials)
         except InputError as error:
             raise InputError(f"{table.name}, column {roles.label!r}: {error}") from None
         return cls(trials, roles, account, subgroups)

@@ -10,8 +10,8 @@ import numpy as np
 
 from scorefuse.base.arrays import Floats
 from scorefuse.methods.method import Fit, Task
-from scorefuse.methods.normalize.bounds import fit_bounds
-from scorefuse.methods.score.logistic import fit_logistic
+from scorefuse.methods.normalize.bounds import fit_bounds, supported
+from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.columns import Clip
@@ -27,7 +27,7 @@ _TRUSTED_ERRORS = 100  # with this many errors to count, labels and the calibrat
 
 def fit_calibration(fit: Fit, fused: Trials) -> Chain:
     """Forms from the fused score to a log-likelihood ratio no larger than the trials can support."""
-    support = Clip(low=(-math.log1p(fused.positives),), high=(math.log1p(fused.negatives),))
+    support = supported(fused)
     if fit.calibrated:
         return (support,)
     sample = thinned(fused, _SAMPLE)

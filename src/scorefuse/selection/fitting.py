@@ -38,7 +38,7 @@ def fit_model(trials: Trials, job: Job) -> Fitted:
         raise InputError("every score is missing")
     if job.task.requirement is None or job.confidence is None:
         job = directed(job, trials)
-        fit = _fuse(trials, job)
+        fit = fuse(trials, job)
         return Fitted(freeze(fit, trials, job), fit.details)
     from scorefuse.selection.reserve import reserve  # loads SciPy, which other fits can do without
 
@@ -55,7 +55,7 @@ def fit_certified(train: Trials, kept: Trials, job: Job) -> Fitted:
     assert requirement is not None and confidence is not None
     job = directed(job, train)
     target = aim(requirement, confidence, weighted_rows(kept))
-    fit = _fuse(train, replace(job, task=replace(job.task, requirement=target)))
+    fit = fuse(train, replace(job, task=replace(job.task, requirement=target)))
     fused = _fused(fit, kept, job)
     share = 1 / (1 + (train.positives + train.negatives) / (kept.positives + kept.negatives))
     threshold, certificate = certify_threshold(
@@ -110,7 +110,8 @@ def directed(job: Job, trials: Trials) -> Job:
     return job if job.lower is not None else replace(job, lower=learn_lower(trials))
 
 
-def _fuse(trials: Trials, job: Job) -> Fit:
+def fuse(trials: Trials, job: Job) -> Fit:
+    """Run the method alone, for a job that names the directions."""
     oriented = job.task.costs.remixed(trials).oriented(job.lower or ())
     return adapted(job.method, trials.roles).fit(oriented, job.task)
 
@@ -149,7 +150,7 @@ def _out_of_fold(fit: Fit, trials: Trials, job: Job) -> Trials:
     alone = replace(job, task=replace(job.task, threads=1))
 
     def held_out(fold: Fold) -> Floats:
-        return _scores(_fuse(fold.train, alone), fold.test, alone)
+        return _scores(fuse(fold.train, alone), fold.test, alone)
 
     scores = np.concatenate(thread_map(held_out, parts.splits, job.task.threads))
     return weighted_rows(as_fused(parts.tested, scores))

@@ -13,7 +13,8 @@ from scorefuse.base.errors import RequirementError
 from scorefuse.base.threads import thread_map
 from scorefuse.metrics.costs import Costs
 from scorefuse.metrics.rates import Rates, count_rates
-from scorefuse.model.model import Model, Output
+from scorefuse.model.model import Model
+from scorefuse.model.outputs import Output
 from scorefuse.operating.threshold import NEVER
 from scorefuse.selection.fitting import fit_model
 from scorefuse.selection.job import Job

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+import scorefuse as sf
+from scorefuse.selection.job import stated
+from scorefuse.selection.studies import study_fit
+from tests.tables import scores_and_labels
+
+
+def test_a_guarantee_fails_no_more_often_than_it_says():
+    failures = 0
+    for seed in range(200):
+        scores, labels = scores_and_labels(trials=500, detectors=1, seed=seed)
+        model = sf.FusionClassifier("best-single", require="tpr>=0.9").fit(scores, labels).model_
+        failures += norm.sf(model.threshold - 1.5) < 0.9
+    assert 0 < failures <= 17
+
+
+def test_reported_figures_do_not_flatter_a_fit_to_noise():
+    rng = np.random.default_rng(0)
+    scores, labels = rng.standard_normal((300, 6)), np.arange(300) % 2
+    findings = study_fit(*stated(scores, labels, method=sf.methods.Rule(regularize=False)))
+    assert np.mean(findings.model.decide(scores) != labels) < 0.35
+    assert findings.outcome.cost > 0.88
+
+
+@pytest.mark.parametrize("method", ["auto", "mean", "rule"])
+def test_weights_are_repeats_and_row_order_does_not_matter(method):
+    scores, labels = scores_and_labels(trials=150)
+    weights = np.random.default_rng(0).integers(0, 4, 150)
+    rows = np.arange(150).repeat(weights)[::-1]
+    weighted = sf.FusionClassifier(method).fit(scores, labels, sample_weight=weights).model_
+    assert weighted == sf.FusionClassifier(method).fit(scores[rows], labels[rows]).model_
+
+
+@pytest.mark.parametrize("method", ["auto", "mean", "rule", "logistic"])
+def test_likelihood_ratios_are_calibrated(method):
+    model = sf.FusionClassifier(method, prior=0.4).fit(*scores_and_labels(trials=3000)).model_
+    scores, labels = scores_and_labels(trials=20_000, seed=1)
+    figures = sf.evaluate(labels, model.llr(scores))
+    assert figures.cllr - figures.min_cllr < 0.02
+    assert model.probability(scores).mean() == pytest.approx(0.4, abs=0.02)
+
+
+def test_given_directions_are_never_overruled():
+    scores, labels = scores_and_labels()
+    assert sf.FusionClassifier("mean", lower=[]).fit(-scores, labels).model_.lower == ()
+    assert sf.FusionClassifier("mean").fit(scores * [1, -1, 1], labels).model_.lower == ("x1",)
+
+
+def test_costs_move_the_threshold():
+    scores, labels = scores_and_labels(trials=2000)
+    classifiers = [sf.FusionClassifier("mean", cost_fp=cost, prior=0.5) for cost in (0.1, 1, 10)]
+    lax, even, strict = (each.fit(scores, labels).predict(scores).mean() for each in classifiers)
+    assert lax > even + 0.15 > strict + 0.3
