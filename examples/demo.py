@@ -17,7 +17,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-# Each classifier sees its own rows of the 8 x 8 image, as separate sensors would, and scores in its own units.
+# Each classifier sees its own rows of the 8 x 8 image, as separate sensors would, and has its own units.
 DETECTORS = {
     "forest": (RandomForestClassifier(random_state=0), "predict_proba", slice(0, 24)),
     "svm": (SVC(), "decision_function", slice(24, 40)),

@@ -12,7 +12,7 @@ X, Y = scores_and_labels(trials=600, share=0.1)
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("people", [1, 2])
 def test_no_subject_is_on_both_sides(seed, people):
-    trials = as_trials(X, Y, groups=np.random.default_rng(seed).integers(30, size=(600, people)))
+    trials = as_trials(X, Y, groups=np.random.default_rng(seed + 1).integers(30, size=(600, people)))
     for fold in [*folds(trials, 4, seed).splits, holdout(trials, 0.5, seed)]:
         assert len(fold.test)
         assert not set(fold.train.groups.flat) & set(fold.test.groups.flat)

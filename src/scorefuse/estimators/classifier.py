@@ -143,7 +143,7 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """scikit-learn's checks of shape. Frames are left whole, as they may hold ids and categories."""
-        if isinstance(X, dict):
+        if type(X) is dict:  # one of SciPy's sparse formats is a subclass
             return X
         if not hasattr(X, "columns"):
             has_side = any(role is not None for role in (self.user, self.quality, self.access))
