@@ -4,7 +4,6 @@ Particles share one tally of the rows by vote pattern. Judging a particle moves 
 its own, which costs only the rows in between: few, once the swarm has gathered.
 """
 
-import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +17,8 @@ _GAIN = 1e-12  # a smaller one is the rounding of the tally
 
 Draws: TypeAlias = NDArray[np.uint16]  # uniform, in steps of `_DRAW`
 _DRAW = 2.0**-16
+# A speed exceeds the logit of a uniform draw with the chance sig(speed). This is by a draw's top 12 bits.
+_LOGITS = -np.log(4096 / (np.arange(4096) + 0.5) - 1)
 
 
 class Sky(NamedTuple):
@@ -63,7 +64,7 @@ def advance(
     draws: Draws,
     history: Floats,
 ) -> None:
-    """Take one step per entry of `history`. `draws` are steps x particles x coordinates x 4."""
+    """Take one step per entry of `history`. `draws` are steps x particles x 3 x coordinates, bits first."""
     losses = flock.best_losses
     for step in range(len(history)):
         for particle in range(len(losses)):
@@ -133,11 +134,11 @@ def _speed(motion: Motion, speed: float, to_own: float, to_leader: float) -> flo
 def _move_thresholds(flock: Flock, particle: int, leader: int, motion: Motion, draws: Draws) -> None:
     places, speeds, best = flock.places[particle], flock.speeds[particle], flock.best_places
     for at in range(len(places)):
-        to_own = _DRAW * draws[at, 0] * (best[particle, at] - places[at])
-        to_leader = _DRAW * draws[at, 1] * (best[leader, at] - places[at])
+        to_own = _DRAW * draws[0, -1 - at] * (best[particle, at] - places[at])
+        to_leader = _DRAW * draws[1, -1 - at] * (best[leader, at] - places[at])
         speeds[at] = _speed(motion, speeds[at], to_own, to_leader)
         if abs(speeds[at]) < motion.min_speed:
-            speeds[at] = motion.max_speed * (2 * _DRAW * draws[at, 2] - 1)
+            speeds[at] = motion.max_speed * (2 * _DRAW * draws[2, -1 - at] - 1)
         places[at] = min(max(places[at] + speeds[at], 0.0), 1.0)
 
 
@@ -146,30 +147,17 @@ def _move_bits(
     flock: Flock, particle: int, leader: int, motion: Motion, draws: Draws, monotone: bool
 ) -> None:
     """Kennedy and Eberhart's binary step. A monotone rule takes only the flips that keep it so."""
-    bits, speeds, best = flock.bits[particle], flock.bit_speeds[particle], flock.best_bits
-    first = flock.places.shape[1]
-    # Most bits agree with both bests and stay at full speed, so their odds against a 1 are worked out once.
-    unlikely = math.exp(motion.max_speed)
-    likely = 1 / unlikely
-    for at in range(len(bits)):
-        to_own = _DRAW * draws[first + at, 0] * (best[particle, at] - bits[at])
-        to_leader = _DRAW * draws[first + at, 1] * (best[leader, at] - bits[at])
+    bits, speeds = flock.bits[particle], flock.bit_speeds[particle]
+    own, leading = flock.best_bits[particle], flock.best_bits[leader]
+    for at in range(len(bits)):  # a loop of its own, which vectorises
+        to_own = _DRAW * draws[0, at] * (np.float64(own[at]) - bits[at])
+        to_leader = _DRAW * draws[1, at] * (np.float64(leading[at]) - bits[at])
         speeds[at] = _speed(motion, speeds[at], to_own, to_leader)
-        against = likely if speeds[at] > 0 else unlikely
-        if abs(speeds[at]) < motion.max_speed:
-            against = math.exp(-speeds[at])
-        answer = _DRAW * draws[first + at, 2] * (1 + against) < 1
-        if answer != bits[at] and (not monotone or _stays_monotone(bits, at)):
-            bits[at] = answer
-
-
-@kernel
-def _stays_monotone(bits: Bools, pattern: int) -> bool:
-    """Whether flipping the answer to `pattern` leaves a monotone rule monotone."""
-    vote = 1
-    while vote < len(bits):
-        other = pattern ^ vote
-        if (other < pattern) == bits[pattern] and bits[other] == bits[pattern]:
-            return False
-        vote *= 2
-    return True
+    for at in range(len(bits)):
+        if (speeds[at] > _LOGITS[draws[2, at] >> 4]) != bits[at]:
+            blocked = False  # by a yes just below a yes, or a no just above a no
+            for detector in range(flock.places.shape[1] if monotone else 0):
+                other = at ^ (1 << detector)
+                blocked |= (bits[other] == bits[at]) & ((other < at) == bits[at])
+            if not blocked:
+                bits[at] = not bits[at]

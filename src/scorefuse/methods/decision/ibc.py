@@ -8,7 +8,9 @@ import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.base.errors import InputError
+from scorefuse.methods.decision.search.fits import to_fit
 from scorefuse.methods.decision.search.problem import FNR, FPR, Problem, Solution
+from scorefuse.methods.decision.search.restarts import Effort
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.model.forms.rule import MAX_DETECTORS
 from scorefuse.trials.splits import thinned
@@ -56,8 +58,6 @@ class Ibc(Method):
             raise InputError(f"tolerance must be from 0 to 1, not {self.tolerance!r}")
 
     def fit(self, trials: Trials, task: Task) -> Fit:
-        from scorefuse.methods.decision.search.fits import to_fit
-
         problem, sample = Problem.of(trials, task), Problem.of(thinned(trials, _SAMPLE), task)
         hull = self._hull(sample)
         rules = [vertex.rule for vertex in hull]
@@ -165,7 +165,6 @@ def _area(hull: list[_Vertex]) -> float:
 
 def _polished(problem: Problem, rule: Solution) -> Solution:
     from scorefuse.methods.decision.search.fixed import fit_thresholds
-    from scorefuse.methods.decision.search.restarts import Effort
 
     moved = fit_thresholds(
         problem.select(rule.columns), rule.table, Effort(restarts=0), rule.thresholds[None]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from scorefuse.methods.decision.rule import Rule
+from scorefuse.methods.decision.search.fits import margin_form
 from scorefuse.methods.method import Fit, Task
 from scorefuse.trials.table import Trials
 
@@ -15,8 +16,6 @@ class MinMax(Rule):
     """
 
     def fit(self, trials: Trials, task: Task) -> Fit:
-        from scorefuse.methods.decision.search.fits import margin_form, placed
-
         found = self.solve(trials, task)
-        margin = margin_form(found.problem, placed(found.problem, found.rule))
+        margin = margin_form(found.problem, found.rule)
         return Fit((margin,), threshold=0.0, notes=found.notes, details=found.details)

@@ -48,7 +48,7 @@ class Swarm:
     cognitive: float = 1.49618
     social: float = 1.49618
     max_speed: float = 0.2
-    min_speed: float = 1e-3
+    min_speed: float = 1e-4
     bit_inertia: float = 1.0
     bit_pull: float = 2.0
     bit_max_speed: float = 4.0
@@ -96,10 +96,8 @@ def swarm_search(
     with progress.step("Flying the swarm", settings.steps) as done:
         for start in range(0, settings.steps, batch):
             end = min(start + batch, settings.steps)
-            words = rng.integers(
-                2**64, size=(end - start, settings.particles, coordinates, 1), dtype=np.uint64
-            )
-            draws = words.view(np.uint16)
+            shape = (end - start, settings.particles, 3, math.ceil(coordinates / 4))
+            draws = rng.integers(2**64, size=shape, dtype=np.uint64).view(np.uint16)  # four from each
             advance(sky, flock, motions, bool(monotone), draws, history[start:end])
             done(end - start)
             if _finished(history[:end], problem, settings) or effort.expired:

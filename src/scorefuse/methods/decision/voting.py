@@ -12,7 +12,9 @@ import numpy as np
 from scorefuse.base.arrays import Bools, Floats
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import choices
+from scorefuse.methods.decision.search.fits import plain_fit, to_fit
 from scorefuse.methods.decision.search.problem import Problem, Solution
+from scorefuse.methods.decision.search.restarts import Effort
 from scorefuse.methods.decision.separate import SAMPLE, least_loss, own_thresholds
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.model.chain import transform
@@ -51,8 +53,6 @@ class _Voting(Method):
         """The numbers of yes votes from which the rule may accept."""
 
     def fit(self, trials: Trials, task: Task) -> Fit:
-        from scorefuse.methods.decision.search.fits import to_fit
-
         problem = Problem.of(trials, task)
         if self.thresholds == "shared":
             return _shared(trials, task, self._quorums(len(problem.columns)))
@@ -136,7 +136,6 @@ def _starts(problem: Problem, candidates: Floats, quorums: Sequence[int]) -> lis
 
 def _joint(problem: Problem, sample: Problem, candidates: Floats, quorums: Sequence[int]) -> Solution:
     from scorefuse.methods.decision.search.fixed import fit_thresholds
-    from scorefuse.methods.decision.search.restarts import Effort
 
     rules = _starts(sample, candidates, quorums)
     if len(rules) > _QUORUMS_SEARCHED:
@@ -149,8 +148,6 @@ def _joint(problem: Problem, sample: Problem, candidates: Floats, quorums: Seque
 
 def _shared(trials: Trials, task: Task, quorums: Sequence[int]) -> Fit:
     """With one threshold, the rule is a cut of the k-th highest score."""
-    from scorefuse.methods.decision.search.fits import plain_fit
-
     sample = Problem.of(thinned(trials, SAMPLE), task)
     ascending, count = np.sort(sample.scores, axis=0), len(sample.columns)
     quorum = min(quorums, key=lambda each: least_loss(sample, ascending[-each]))
