@@ -18,6 +18,7 @@ from scorefuse.model.forms.maps import EachColumn, Function
 from scorefuse.trials.table import Trials
 
 _SLACK = 1e-6  # single precision may overshoot a range
+_RIDGE = 0.1  # one weight needs little
 _NO_EVIDENCE = Linear(weights=(0.0,))
 
 
@@ -56,7 +57,9 @@ def _without_prior(trials: Trials) -> Chain:
 def logistic(trials: Trials) -> Chain:
     bounds = fit_bounds(trials)
     lines = [
-        fit_logistic(alone.scores, alone) if alone.positives and alone.negatives else _NO_EVIDENCE
+        fit_logistic(alone.scores, alone, ridge=_RIDGE)
+        if alone.positives and alone.negatives
+        else _NO_EVIDENCE
         for alone in each_detector(bounded(trials, bounds))
     ]
     return bounds, EachColumn(chains=tuple((line,) for line in lines)), supported(trials, len(lines))

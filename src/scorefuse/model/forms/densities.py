@@ -1,7 +1,7 @@
 """Forms built on Gaussian densities, from which missing scores are marginalised out.
 
-Which scores are missing differs from trial to trial, so the covariance is factorised inside the graph. When the
-graph is traced with no gaps, that work folds into constants.
+Which scores are missing differs from trial to trial, so the covariance is factorised inside the graph. When
+the graph is traced with no gaps, that work folds into constants.
 """
 
 import math
@@ -54,7 +54,7 @@ def _eliminate(
 
 
 class Gaussian(BaseModel):
-    """A weighted normal density. Its covariance is given in full, or as `diag(noise) + factors.T @ factors`."""
+    """A weighted normal density. Its covariance is full, or `diag(noise) + factors.T @ factors`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
     weight: Annotated[Number, Field(gt=0)] = 1.0
@@ -128,7 +128,7 @@ class MixtureRatio(Form):
 
 
 class Impute(Form):
-    """Puts in place of each missing column its mean under a Gaussian, given the finite ones that are present."""
+    """Replaces each missing column by its mean under a Gaussian, given the finite ones that are present."""
 
     kind = "impute"
     density: Gaussian

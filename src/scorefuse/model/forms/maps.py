@@ -1,6 +1,6 @@
-"""Forms that map each column on its own. A missing value stays missing."""
+"""Maps of each column on its own. A missing value stays missing, except under the function `missing`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -13,8 +13,9 @@ from scorefuse.model.graph import Value
 _SMALLEST = 1e-300
 _NEAR_ONE = 1 - 2.0**-53
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Callable[[Value], Value]] = {
     "absolute": graph.absolute,
+    "missing": lambda x: graph.where(graph.missing(x), 1.0, 0.0),
     "sigmoid": graph.sigmoid,
     "log": lambda x: graph.log(graph.clip(x, _SMALLEST, graph.LARGEST)),
     "logit": lambda x: graph.log((p := graph.clip(x, _SMALLEST, _NEAR_ONE)) / (1.0 - p)),
@@ -25,7 +26,7 @@ class Function(Form):
     """One function of every column. Arguments outside its domain count as the nearest inside."""
 
     kind = "function"
-    name: Literal["absolute", "sigmoid", "log", "logit"]
+    name: Literal["absolute", "missing", "sigmoid", "log", "logit"]
 
     def apply(self, columns: Sequence[Value]) -> list[Value]:
         return [_FUNCTIONS[self.name](x) for x in columns]

@@ -10,7 +10,7 @@ from scorefuse.base.arrays import Bools, Floats
 from scorefuse.base.threads import thread_map
 from scorefuse.methods.score.solvers.em import Components, Rows, Shape, factorised, fit_mixture
 from scorefuse.methods.score.solvers.moments import Mixture
-from scorefuse.methods.score.solvers.weighting import Units, balanced
+from scorefuse.methods.score.solvers.weighting import Units, balanced, scored_in_both
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.columns import Select
 from scorefuse.model.forms.densities import Gaussian, MixtureRatio
@@ -39,8 +39,7 @@ class Classes:
         """None if no column can tell the classes apart."""
         sample = thinned(trials, _SAMPLE)
         units = Units.of(sample.scores, balanced(sample))
-        seen = ~np.isnan(sample.scores)
-        useful = np.isfinite(units.spread) & (sample.labels @ seen) & (~sample.labels @ seen)
+        useful = np.isfinite(units.spread) & scored_in_both(sample)
         if not useful.any():
             return None
         selection: Chain = ()
@@ -111,7 +110,7 @@ def as_gaussian(mean: Floats, covariance: Floats, rank: int | None = None, weigh
 
 
 def negative_kinds(trials: Trials) -> list[tuple[Bools, float]]:
-    """The rows and the share of each kind of negative. Negatives are one kind if any kind is too rare to fit."""
+    """The rows and the share of each kind of negative, or of all as one if a kind is too rare to fit."""
     if trials.kinds is not None:
         counts = np.bincount(trials.kinds.codes + 1, trials.counts)[1:]
         codes = np.flatnonzero(counts)

@@ -60,7 +60,7 @@ def in_blocks(table: Floats, weights: Floats) -> "Iterator[Block]":
 
 
 def _share_out(logs: Floats, weights: Floats) -> tuple[float, Floats]:
-    """The log-likelihood and each component's part of each weight, from log densities that are overwritten."""
+    """The log-likelihood and each component's part of each weight, from logs that it overwrites."""
     top = logs.max(axis=0)
     logs -= top
     parts = np.exp(np.maximum(logs, -100, out=logs), out=logs)

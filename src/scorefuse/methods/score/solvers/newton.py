@@ -8,11 +8,12 @@ from scorefuse.base.arrays import Floats
 
 _CHUNK = 8192  # rows that stay in the cache
 _MOST_STEPS = 100
-_MOST_HALVINGS = 40
+_MOST_RETREATS = 40
+_LEAST_PENALTY = 1e-11  # keeps duplicate and separating columns solvable
 
 
 class Loss(NamedTuple):
-    """`weights @ softplus(margin - x @ design) + (x - toward) @ penalty @ (x - toward) / 2`, to minimise in x."""
+    """`weights @ softplus(margin - x @ design) + (x - toward) @ penalty @ (x - toward) / 2`."""
 
     design: Floats  # (features, then the constant) x trials, negated for negative trials
     weights: Floats
@@ -36,8 +37,15 @@ class Loss(NamedTuple):
         return float(value), slope, curve
 
 
-def minimise(loss: Loss, start: Floats, tolerance: float = 1e-7) -> tuple[Floats, Floats]:
-    """The minimum and the Hessian near it. The last step is the first to promise under `tolerance` of the loss."""
+def with_constant(penalty: Floats) -> Floats:
+    """The penalty of a `Loss`, given that on its weights."""
+    whole = _LEAST_PENALTY * np.eye(len(penalty) + 1)
+    whole[:-1, :-1] += penalty
+    return whole
+
+
+def minimise(loss: Loss, start: Floats, tolerance: float = 1e-6) -> tuple[Floats, Floats]:
+    """The minimum and the Hessian near it. It ends on a step that promises under `tolerance` of the loss."""
     x = start
     value, slope, curve = loss.at(x)
     for _ in range(_MOST_STEPS):
@@ -45,7 +53,7 @@ def minimise(loss: Loss, start: Floats, tolerance: float = 1e-7) -> tuple[Floats
         promise = -slope @ step
         if promise <= tolerance * value:
             return x + step, curve
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(_MOST_RETREATS):
             reached = loss.at(x + step)
             if reached[0] <= value + 1e-4 * (slope @ step):
                 break

@@ -1,18 +1,19 @@
 """Prior-weighted logistic regression (Brummer and du Preez, 2006)."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
 from scorefuse.base.arrays import Floats
-from scorefuse.methods.score.solvers.newton import Loss, minimise
+from scorefuse.methods.score.solvers.evidence import likeliest_ridge
+from scorefuse.methods.score.solvers.newton import Loss, minimise, with_constant
 from scorefuse.methods.score.solvers.weighting import Units, balanced, effective_size
 from scorefuse.model.forms.linear import Linear
 from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
 
 _PILOT = 8000  # rows of each class that bring a large fit within a step or two of its end
-_LEAST_PENALTY = 1e-11  # keeps duplicate and separating columns solvable
 
 
 def fit_logistic(
@@ -20,7 +21,7 @@ def fit_logistic(
     trials: Trials,
     *,
     prior: float = 0.5,
-    ridge: float | Floats = 1.0,
+    ridge: float | Floats | Literal["auto"] = 1.0,
     toward: Floats | None = None,
     nonnegative: bool = False,
     standardize: bool = True,
@@ -33,6 +34,7 @@ def fit_logistic(
         The share of the loss that falls on the positives.
     ridge
         The precision of a normal prior on the weights: a number, one for each feature, or a matrix.
+        "auto" lets the trials choose how near the weights stay to those of independent detectors.
     toward
         The mean of that prior, in the features' own units. 0 by default.
     nonnegative
@@ -45,7 +47,8 @@ def fit_logistic(
     weights = balanced(pilot, prior)
     units = Units.of(pilot.scores, weights)
     spread = np.where(np.isinf(units.spread), 1.0, units.spread)
-    precision = ridge if np.ndim(ridge) == 2 else np.eye(len(spread)) * ridge
+    given = np.asarray(0.0 if isinstance(ridge, str) else ridge)
+    precision = given if given.ndim == 2 else np.eye(len(spread)) * given
     if not standardize:
         precision = precision / np.outer(spread, spread)
     loss = Loss(
@@ -56,7 +59,10 @@ def fit_logistic(
         nonnegative=nonnegative,
     )
     log_odds = math.log(prior / (1 - prior))
-    solution, _ = minimise(loss, np.append(np.zeros(len(spread)), log_odds))
+    solution = np.append(np.zeros(len(spread)), log_odds)
+    if isinstance(ridge, str):
+        loss, solution = likeliest_ridge(loss, solution, effective_size(trials, prior))
+    solution, _ = minimise(loss, solution)
     if pilot is not whole:
         loss = loss._replace(design=signed_design(whole, units), weights=balanced(whole, prior))
         solution, _ = minimise(loss, solution, tolerance=3e-3)
@@ -72,13 +78,6 @@ def signed_design(trials: Trials, units: Units) -> Floats:
     design[:-1] *= 1 / units.spread[:, None]
     design[:-1] *= design[-1]
     return design
-
-
-def with_constant(penalty: Floats) -> Floats:
-    """The penalty of a `Loss`, given that on its weights."""
-    whole = _LEAST_PENALTY * np.eye(len(penalty) + 1)
-    whole[:-1, :-1] += penalty
-    return whole
 
 
 def as_linear(solution: Floats, units: Units) -> Linear:

@@ -23,7 +23,7 @@ class Round(NamedTuple):
     columns: Ints  # those that this tree may split
     ridge: float
     least_gain: float
-    monotone: bool
+    monotone: int  # the tree never falls along so many first columns
 
 
 class Heap(NamedTuple):
@@ -46,10 +46,15 @@ class Heap(NamedTuple):
             column, cut, value, low, high, np.zeros((nodes // 2, columns, bins, 2)), np.zeros(rows, np.uint8)
         )
 
+    def clear(self) -> None:
+        self.column.fill(LEAF)
+        self.sums.fill(0)
+        self.node_of.fill(0)
+
 
 @kernel
 def grow(task: Round, heap: Heap) -> None:
-    """Fill `heap`, whose sums, row nodes and columns must be 0, 0 and LEAF."""
+    """Fill a cleared `heap`."""
     bins, node_of = task.bins, heap.node_of
     heap.low[0], heap.high[0] = -np.inf, np.inf
     first = 0
@@ -96,6 +101,7 @@ def _split(task: Round, heap: Heap, node: int) -> bool:
     below, above = 2 * node + 1, 2 * node + 2
     for at in range(len(task.columns)):
         pull_below = curve_below = 0.0
+        free = task.columns[at] >= task.monotone
         for place in range(sums.shape[1] - 1):
             if sums[at, place, 1] == 0:
                 continue
@@ -103,7 +109,7 @@ def _split(task: Round, heap: Heap, node: int) -> bool:
             curve_below += sums[at, place, 1]
             lower, lower_gain = _step(pull_below, curve_below + task.ridge, low, high)
             upper, upper_gain = _step(pull - pull_below, curve - curve_below + task.ridge, low, high)
-            if lower_gain + upper_gain > best and (lower < upper or not task.monotone):
+            if lower_gain + upper_gain > best and (lower < upper or free):
                 end = place + 1
                 while end < sums.shape[1] and sums[at, end, 1] == 0:
                     end += 1
@@ -112,8 +118,9 @@ def _split(task: Round, heap: Heap, node: int) -> bool:
                     heap.column[node], heap.cut[node] = task.columns[at], (place + 1 + end) // 2
                     heap.value[below], heap.value[above] = lower, upper
     middle = (heap.value[below] + heap.value[above]) / 2
-    heap.low[below], heap.high[below] = low, middle if task.monotone else high
-    heap.low[above], heap.high[above] = middle if task.monotone else low, high
+    free = heap.column[node] >= task.monotone
+    heap.low[below], heap.high[below] = low, high if free else middle
+    heap.low[above], heap.high[above] = low if free else middle, high
     return bool(heap.column[node] != LEAF)
 
 

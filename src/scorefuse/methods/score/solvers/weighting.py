@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorefuse.base.arrays import Floats
+from scorefuse.base.arrays import Bools, Floats
 from scorefuse.trials.table import Trials
 
 _GOLDEN = 0.6180339887498949
@@ -46,8 +46,24 @@ class Units(NamedTuple):
         spread[spread <= 1e-12 * np.abs(centre) + _LEAST_SPREAD] = np.inf
         return cls(centre, spread)
 
+    @property
+    def variances(self) -> Floats:
+        return np.where(np.isinf(self.spread), 0.0, self.spread**2)
+
     def standard(self, table: Floats) -> Floats:
         return (table - self.centre) / self.spread
+
+
+def class_units(trials: Trials) -> tuple[Units, Units]:
+    """Of the positives, and of the negatives."""
+    positive = trials.counts * trials.labels
+    return Units.of(trials.scores, positive), Units.of(trials.scores, trials.counts - positive)
+
+
+def scored_in_both(trials: Trials) -> Bools:
+    """The columns that have a score for a trial of each class."""
+    seen = ~np.isnan(trials.scores)
+    return np.asarray((trials.labels @ seen) & (~trials.labels @ seen))
 
 
 def informative(trials: Trials, llr: Floats, size: int) -> Trials:

@@ -1,0 +1,126 @@
+"""A multilayer perceptron with one hidden layer."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.normalize.catalog import Normalize, normalized
+from scorefuse.methods.normalize.gaps import fit_completion
+from scorefuse.methods.score.options import check_choice, check_number
+from scorefuse.methods.score.solvers.regression import as_linear, fit_logistic, signed_design
+from scorefuse.methods.score.solvers.weighting import Units, balanced, effective_size, informative
+from scorefuse.model.forms import Chain
+from scorefuse.model.forms.columns import Branches
+from scorefuse.model.forms.linear import Linear
+from scorefuse.model.forms.maps import Function
+from scorefuse.trials.splits import thinned
+from scorefuse.trials.table import Trials
+
+_ROWS = 5000  # beyond these, one row in thirty is kept
+P = dict(out=0.1, bias=0.1, pow=1, skip=1)
+
+
+@dataclass(frozen=True)
+class Mlp(Method):
+    """A small neural network, trained to give a log-likelihood ratio.
+
+    Parameters
+    ----------
+    normalize
+        The scale of the network's inputs.
+    hidden
+        The number of tanh units.
+    ridge
+        The precision of a normal prior on their weights, for standardised inputs.
+    steps
+        The most steps of L-BFGS.
+    """
+
+    normalize: Normalize = "none"
+    hidden: int = 8
+    ridge: float = 1.0
+    steps: int = 100
+
+    def __post_init__(self) -> None:
+        check_choice("normalize", self.normalize, Normalize)
+        check_number("hidden", self.hidden, 1, 256)
+        check_number("ridge", self.ridge, 0.0)
+        check_number("steps", self.steps, 1, 100_000)
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        from scipy.optimize import minimize
+
+        forms = fit_completion(self.normalize, trials)
+        table = normalized(forms, trials, task.threads)
+        pilot = thinned(table, _ROWS)
+        units = Units.of(pilot.scores, balanced(pilot))
+        line = fit_logistic(pilot.scores, pilot, ridge="auto")
+        if len(trials) > _ROWS:
+            table = informative(table, table.scores @ line.weights + line.bias, _ROWS + len(trials) // 30)
+        network = _Network.of(table, units, line, self.hidden, self.ridge)
+        options = {"maxiter": self.steps, "ftol": 1e-5, "gtol": 0.0}
+        found = minimize(network.loss, network.start(task.seed), jac=True, method="L-BFGS-B", options=options)
+        return Fit((*forms, *network.forms(found.x, units, line)), calibrated=True)
+
+
+class _Network(NamedTuple):
+    """The training loss. Its parameters are each unit's weights and bias, then the output's, the line's last."""
+
+    inputs: Floats  # (standardised scores, then 1) x trials
+    line: Floats  # the logistic fusion, which goes straight to the output
+    signs: Floats
+    weights: Floats  # in effective trials
+    precisions: Floats
+    hidden: int
+
+    @classmethod
+    def of(cls, trials: Trials, units: Units, line: Linear, hidden: int, ridge: float) -> "_Network":
+        design = signed_design(trials, units)
+        unit = np.append(np.full(len(units.centre), len(units.centre) ** P["pow"]), P["bias"])
+        precisions = ridge * np.concatenate(
+            (np.tile(unit, hidden), np.full(hidden, P["out"]), [0.0, P["skip"]])
+        )
+        return cls(
+            design * design[-1],
+            trials.scores @ line.weights + line.bias,
+            design[-1],
+            balanced(trials) * effective_size(trials),
+            precisions,
+            hidden,
+        )
+
+    def start(self, seed: int) -> Floats:
+        """Units that each rise along a direction of their own."""
+        rng, width = np.random.default_rng(seed), len(self.inputs) - 1
+        first = rng.normal(1 / width, 0.7 / np.sqrt(width), (self.hidden, width + 1))
+        first[:, -1] = rng.normal(0, 0.7, self.hidden)
+        return np.concatenate((first.ravel(), np.full(self.hidden, 1 / self.hidden), [0.0, -0.3]))
+
+    def _layers(self, x: Floats) -> tuple[Floats, Floats]:
+        return x[: -self.hidden - 2].reshape(self.hidden, -1), x[-self.hidden - 2 : -2]
+
+    def loss(self, x: Floats) -> tuple[float, Floats]:
+        first, second = self._layers(x)
+        outputs = np.tanh(first @ self.inputs)
+        margins = self.signs * (second @ outputs + x[-2] + (1 + x[-1]) * self.line)
+        right = 1 / (1 + np.exp(-np.clip(margins, -200, 200)))
+        errors = self.weights * self.signs * (right - 1)
+        to_second = outputs @ errors
+        outputs *= outputs
+        weighted = self.inputs * errors
+        to_first = second[:, None] * (weighted.sum(axis=1) - outputs @ weighted.T)
+        slope = (
+            np.concatenate((to_first.ravel(), to_second, [errors.sum(), errors @ self.line]))
+            + self.precisions * x
+        )
+        return float((self.precisions * x) @ x / 2 - self.weights @ np.log(right)), slope
+
+    def forms(self, x: Floats, units: Units, line: Linear) -> Chain:
+        """Written with sigmoids: tanh(a) is 2 * sigmoid(2 * a) - 1."""
+        first, second = self._layers(x)
+        layer = Branches(chains=tuple((as_linear(2 * unit, units),) for unit in first))
+        output = Linear(weights=[*(2 * second).tolist(), 1 + x[-1]], bias=x[-2] - second.sum())
+        return Branches(chains=((layer, Function(name="sigmoid")), (line,))), output

@@ -1,0 +1,136 @@
+"""Weighted sums and products of normalised scores."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import choices, listed
+from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
+from scorefuse.methods.normalize.columns import SAMPLE, each_detector
+from scorefuse.methods.normalize.gaps import fit_imputer
+from scorefuse.methods.score.options import check_choice, check_number
+from scorefuse.methods.score.solvers.regression import fit_logistic
+from scorefuse.methods.score.solvers.weighting import class_units
+from scorefuse.metrics.evaluation import Evaluation
+from scorefuse.model.forms import Chain
+from scorefuse.model.forms.combine import WeightedMean
+from scorefuse.model.forms.maps import Function
+from scorefuse.trials.splits import thinned
+from scorefuse.trials.table import Trials
+
+Weighting: TypeAlias = Literal["equal", "eer", "d-prime", "trained"]
+Weights: TypeAlias = Weighting | tuple[float, ...] | Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class _Weighted(Method):
+    weights: Weights = "trained"
+    normalize: Normalize = "z-score"
+
+    def __post_init__(self) -> None:
+        check_choice("normalize", self.normalize, Normalize)
+        if isinstance(self.weights, str) or not np.iterable(self.weights):
+            check_choice("weights", self.weights, Weighting)
+            return
+        given = list(self.weights.values() if isinstance(self.weights, Mapping) else self.weights)
+        for weight in given:
+            check_number("each weight", weight, 0.0)
+        if not any(given):
+            raise InputError("at least one weight must be above 0")
+
+    def _mean_of(self, forms: Chain, trials: Trials) -> Fit:
+        if isinstance(self.weights, str):
+            weights = _learned(self.weights, normalized(forms, thinned(trials, SAMPLE)))
+        else:
+            weights = _given(self.weights, trials.detectors)
+        shares = (
+            weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))
+        ).tolist()
+        details = {"weights": dict(zip(trials.detectors, shares, strict=True))}
+        return Fit((*forms, WeightedMean(weights=shares)), details=details)
+
+
+@dataclass(frozen=True)
+class WeightedSum(_Weighted):
+    """A sum of normalised scores, with weights that add up to 1.
+
+    Parameters
+    ----------
+    weights
+        Numbers in the order of the detectors or by their names, or how to find them: "equal", "eer" (its
+        inverse), "d-prime", or "trained" by logistic regression.
+    normalize
+        How each detector is put on the common scale.
+    probability
+        Turn that scale into one from 0 to 1 first.
+    """
+
+    probability: bool = False
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        return self._mean_of(fit_normalizer(self.normalize, trials, probability=self.probability), trials)
+
+
+@dataclass(frozen=True)
+class WeightedProduct(_Weighted):
+    """A product of probabilities, each to the power of its weight. The fused score is its log.
+
+    Parameters
+    ----------
+    weights
+        As for `WeightedSum`.
+    normalize
+        How each detector's score is made a probability.
+    """
+
+    normalize: Normalize = "logistic"
+
+    def fit(self, trials: Trials, task: Task) -> Fit:
+        forms = fit_normalizer(self.normalize, trials, probability=True)
+        return self._mean_of((*forms, Function(name="log")), trials)
+
+
+def _given(weights: tuple[float, ...] | Mapping[str, float], detectors: tuple[str, ...]) -> Floats:
+    if not isinstance(weights, Mapping):
+        if len(weights) != len(detectors):
+            raise InputError(
+                f"there are {len(weights)} weights for {len(detectors)} detectors: {listed(detectors)}"
+            )
+        return np.array(weights, dtype=np.float64)
+    for name in weights:
+        if name not in detectors:
+            raise InputError(
+                f"a weight is for {name!r}, which is no detector: {choices(str(name), detectors)}"
+            )
+    if absent := [name for name in detectors if name not in weights]:
+        raise InputError(f"there is no weight for {listed(absent)}: give 0 to leave a detector out")
+    return np.array([weights[name] for name in detectors], dtype=np.float64)
+
+
+def _learned(weighting: Weighting, trials: Trials) -> Floats:
+    if weighting == "equal":
+        return np.ones(len(trials.detectors))
+    if weighting == "trained":
+        complete = normalized((fit_imputer(trials),), trials)
+        return np.maximum(fit_logistic(complete.scores, trials, ridge="auto", nonnegative=True).weights, 0.0)
+    merit = _inverse_eer if weighting == "eer" else _d_prime
+    return np.array([merit(one) if one.positives and one.negatives else 0.0 for one in each_detector(trials)])
+
+
+def _inverse_eer(alone: Trials) -> float:
+    """No error at all counts as half a one."""
+    eer = Evaluation.of(alone, alone.scores[:, 0]).eer
+    return 1 / max(eer, 0.5 / (1 + min(alone.positives, alone.negatives)))
+
+
+def _d_prime(alone: Trials) -> float:
+    units = class_units(alone)
+    distance = float(units[0].centre[0] - units[1].centre[0])
+    deviation = math.sqrt(sum(each.variances[0] for each in units) / 2)
+    return distance / max(deviation, distance / 100) if distance > 0 else 0.0
