@@ -11,9 +11,11 @@ from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import listed
 from scorefuse.metrics import evaluation as measures
+from scorefuse.metrics.curve import Points
 from scorefuse.model.model import Model
 from scorefuse.plot.style import GREEN, GREY, RED, axes, in_percent, legend
 from scorefuse.plot.systems import Reading, Systems, as_systems
@@ -22,6 +24,7 @@ from scorefuse.plot.thinning import outline
 _TICKS = (0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4, 1e-5, 0.8, 0.95, 0.99, 0.02, 0.1, 0.005)  # most wanted first
 _TICK_ROOM = 0.115  # of the axis
 _LEAST_RATE = 1e-5
+_LONG_JUMP = 0.3  # in normal deviates
 
 
 def det(
@@ -90,7 +93,7 @@ def epc(dev: Any, test: Any, *, ax: Axes | None = None) -> Axes:
     chosen, tested = (
         as_systems(*each) if isinstance(each, tuple) else as_systems(each, None) for each in (dev, test)
     )
-    if absent := set(chosen.detectors) - set(tested.detectors):
+    if absent := set(chosen.ranked) - set(tested.detectors):
         raise InputError(f"the test scores lack {listed(sorted(absent))}")
     ax = axes(ax)
     betas = np.linspace(0.02, 0.98, 49)  # at 0 and 1 a constant answer is always best
@@ -118,7 +121,7 @@ def _draw(ax: Axes, systems: Systems, hits: bool) -> None:
     """Draw the curves, the limits and the point, upside down if `hits` are to go upward."""
     for _, evaluation, style in systems.lines():
         points = outline(evaluation.curve)
-        ax.plot(points.fpr, points.tpr if hits else points.fnr, **style)
+        ax.plot(*((points.fpr, points.tpr) if hits else _bent(points)), **style)
     if systems.requirement:
         limits = [limit for limit in systems.requirement.limits if limit.kind is None]
         fpr, fnr = (min((e.most for e in limits if e.rate == rate), default=1) for rate in ("fpr", "fnr"))
@@ -127,9 +130,18 @@ def _draw(ax: Axes, systems: Systems, hits: bool) -> None:
             ax.add_patch(allowed).set_label("within the limits")
     if point := systems.point:  # a rate of 0 lies infinitely far out on a probit axis, so it goes on the edge
         x, y = np.clip(point.fpr, *ax.get_xlim()), np.clip(point.tpr if hits else point.fnr, *ax.get_ylim())
-        ax.plot(x, y, "D", color=RED, mec="white", ms=8, zorder=3, clip_on=False, label=systems.point_label)
+        ax.plot(x, y, "D", color=RED, mec="white", ms=8, zorder=3, clip_on=False, label="operating point")
     ax.set_xlabel("False positive rate (FPR)")
     in_percent(ax.xaxis, ax.yaxis)
+
+
+def _bent(points: Points) -> tuple[Floats, Floats]:
+    """Tied scores join two points by a straight line on a ROC, which is a bow on probit axes."""
+    jumps = np.abs(np.diff(_probit(points[1:])))
+    tied = np.flatnonzero((jumps.min(axis=0) > 0) & (jumps.max(axis=0) > _LONG_JUMP))
+    rows = np.arange(len(points.fpr))
+    places = np.sort(np.append(rows, np.add.outer(tied, ndtr(np.linspace(-4, 4, 25)))))
+    return np.interp(places, rows, points.fpr), np.interp(places, rows, points.fnr)
 
 
 def _worst_rate(systems: Systems) -> float:

@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 
 from scorefuse.base.arrays import Floats
 from scorefuse.metrics.curve import Curve
+from scorefuse.metrics.gaps import NEVER
 from scorefuse.plot.style import INK, NEGATIVE, POSITIVE, axes, in_percent, label, legend_above
 from scorefuse.plot.systems import Reading, one_evaluation
 from scorefuse.plot.thinning import landmarks
 
-_TAIL = 0.002  # of each class at each end, which is counted in the end bins
+_SHARES = np.array([0.002, 0.1, 0.89, 0.998])  # of a class, under the ends of its range and of its bulk
 _FEW_VALUES = 12
 _LARGEST = 1e300  # Matplotlib cannot lay out an axis whose length overflows
 
@@ -39,7 +40,7 @@ def distributions(
         dashes = "-" if what == "positives" else (0, (3, 1))
         ax.stairs(shares, sign * edges, fill=True, color=colour, alpha=0.25, linewidth=0)
         ax.stairs(shares, sign * edges, color=colour, linewidth=1.3, linestyle=dashes, label=what)
-    for place, level in enumerate(np.atleast_1d(threshold)):
+    for place, level in enumerate(each for each in np.atleast_1d(threshold) if abs(each) < NEVER):
         ax.axvline(level, color=INK, linewidth=1.2, label="" if place else "threshold")
     ax.set_xlabel(label(name, 36) + (" (lower is positive)" if evaluation.lower else ""))
     ax.set_ylabel("Share of the class")
@@ -51,12 +52,16 @@ def distributions(
 
 def score_range(curve: Curve) -> tuple[float, float]:
     """A finite range that holds nearly all of each class, so that no stray score squeezes the picture."""
-    ends = []
+    marks = []
     for tally in (curve.positives, curve.negatives):
         inner = slice(*tally.scores.searchsorted((-_LARGEST, _LARGEST)))
         if len(finite := tally.scores[inner]):
-            ends += list(np.clip(tally.quantiles(np.array([_TAIL, 1 - _TAIL])), finite[0], finite[-1]))
-    low, high = float(min(ends, default=0)), float(max(ends, default=0))
+            marks.append(np.clip(tally.quantiles(_SHARES), finite[0], finite[-1]))
+    (low, bulk_low, _, _), (_, _, bulk_high, high) = (
+        pick(marks or [np.zeros(4)], 0).tolist() for pick in (np.min, np.max)
+    )
+    if reach := 1.5 * (bulk_high - bulk_low):
+        low, high = max(low, bulk_low - reach), min(high, bulk_high + reach)
     pad = 0 if high - low > 1e-12 * abs(high) else abs(high) / 10 or 0.5
     return low - pad, high + pad
 

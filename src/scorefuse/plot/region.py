@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 from matplotlib.axes import Axes
 
-from scorefuse.base.arrays import Bools, Floats
+from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import listed
 from scorefuse.metrics.curve import Curve
@@ -63,14 +63,10 @@ def draw_region(model: Model, trials: Trials, detectors: Sequence[str] | None, a
     ranges = [_padded(trials, column) for column in pair]
     xs, ys = (_grid_line(model, column, *ends) for column, ends in zip(pair, ranges, strict=True))
     grid = np.column_stack([each.ravel() for each in np.meshgrid(xs, ys)])
-    accepted = _decided(model, probes, _typical(model, probes, pair), pair, grid).reshape(len(ys), len(xs))
-
+    fused = model.score(_in_plane(model, probes, _typical(model, probes, pair), pair, grid))
     ax = axes(ax)
     ax.grid(False)
-    if accepted.any():
-        ax.contourf(xs, ys, accepted, levels=[0.5, 1.5], colors=[_ACCEPTED], zorder=0)
-    if accepted.any() and not accepted.all():
-        ax.contour(xs, ys, accepted, levels=[0.5], colors=[INK], linewidths=1.3, zorder=3)
+    _shade(ax, xs, ys, (fused - model.threshold).reshape(len(ys), len(xs)))
     _draw_trials(ax, trials, pair, ranges)
     ax.fill([], [], facecolor=_ACCEPTED, edgecolor=INK, label="accepted")
     ax.set(xlim=ranges[0], ylim=ranges[1], ylabel=label(model.detectors[pair[1]], 36))
@@ -79,6 +75,16 @@ def draw_region(model: Model, trials: Trials, detectors: Sequence[str] | None, a
     ax.locator_params(nbins=6)
     legend_above(ax)
     return ax
+
+
+def _shade(ax: Axes, xs: Floats, ys: Floats, margins: Floats) -> None:
+    """The border is drawn from the margins and not the decisions, which would make it a staircase."""
+    accepted = margins >= 0
+    margins = np.where(accepted, np.clip(margins, 1e-100, 1e100), np.maximum(margins, -1e100))
+    if accepted.any():
+        ax.contourf(xs, ys, margins, levels=[0, 2e100], colors=[_ACCEPTED], zorder=0)
+    if accepted.any() and not accepted.all():
+        ax.contour(xs, ys, margins, levels=[0], colors=[INK], linewidths=1.3, zorder=3)
 
 
 def _named(model: Model, detectors: Sequence[str]) -> list[int]:
@@ -106,15 +112,19 @@ def _weightiest(model: Model, probes: Trials) -> list[int]:
 
 
 def _typical(model: Model, probes: Trials, pair: list[int]) -> Floats:
-    """Scores for the other detectors: the median of either class or between, whichever changes least."""
-    classes = (probes.scores[probes.labels], probes.scores[~probes.labels])
-    positives, negatives = (np.array([_median(column) for column in scores.T]) for scores in classes)
+    """Scores for the other detectors, between their medians on either side, that keep most decisions."""
     decisions = model.decide(probes)
+    sides = [side for side in (decisions, ~decisions) if side.any()]
+    medians = [np.array([_median(column) for column in probes.scores[side].T]) for side in sides]
 
-    def changes(held: Floats) -> int:
-        return int(np.count_nonzero(_decided(model, probes, held, pair, probes.scores[:, pair]) != decisions))
+    def changes(held: Floats) -> float:
+        changed = model.decide(_in_plane(model, probes, held, pair, probes.scores[:, pair])) != decisions
+        return float(sum(changed[side].mean() for side in sides))
 
-    return min((positives / 2 + negatives / 2, positives, negatives), key=changes)
+    blends: list[Floats] = [
+        share * medians[0] + (1 - share) * medians[-1] for share in (0.5, 0.75, 0.25, 1, 0)
+    ]
+    return min(blends, key=changes)
 
 
 def _median(values: Floats) -> float:
@@ -122,8 +132,8 @@ def _median(values: Floats) -> float:
     return float(np.median(finite)) if len(finite) else np.nan
 
 
-def _decided(model: Model, probes: Trials, held: Floats, pair: list[int], points: Floats) -> Bools:
-    """The decisions at some points of the plane, for an unknown user and the median quality."""
+def _in_plane(model: Model, probes: Trials, held: Floats, pair: list[int], points: Floats) -> Inputs:
+    """Trials at some points of the plane, for an unknown user and the median quality."""
     scores = np.tile(held, (len(points), 1))
     scores[:, pair] = points
     side = {
@@ -132,7 +142,7 @@ def _decided(model: Model, probes: Trials, held: Floats, pair: list[int], points
         else np.full(len(points), _median(each))
         for name, each in probes.side.items()
     }
-    return model.decide(Inputs(scores=scores, detectors=model.detectors, roles=model.roles, side=side))
+    return Inputs(scores=scores, detectors=model.detectors, roles=model.roles, side=side)
 
 
 def _padded(trials: Trials, column: int) -> tuple[float, float]:

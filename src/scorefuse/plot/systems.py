@@ -1,6 +1,6 @@
 """Turns what users hold (labels and scores, evaluations, a model) into what the pictures draw."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -46,12 +46,13 @@ class Systems:
     point: Rates | Point | None = None
     requirement: Requirement | None = None
     fused_label: str = "fused"
-    point_label: str = "operating point"
+    order: Sequence[str] = ()  # of the detectors, to keep the colours of another picture
 
     @property
     def ranked(self) -> list[str]:
         """The detectors that are drawn, lowest EER first."""
-        return sorted(self.detectors, key=lambda name: self.detectors[name].eer)[:MAX_CURVES]
+        names = self.order or sorted(self.detectors, key=lambda name: self.detectors[name].eer)
+        return list(names[:MAX_CURVES])
 
     def lines(self) -> Iterator[Line]:
         """The fusion in black, the best detectors in colour, and the rest in grey under one label."""

@@ -126,7 +126,7 @@ def _named_rows(ax: Axes | None, names: Sequence[str]) -> Axes:
     ax.set_yticks(range(len(names)), [label(name, 24) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0, labelsize="small")
-    ax.locator_params(axis="x", nbins=5)
+    ax.locator_params(axis="x", nbins=5, min_n_ticks=3)
     return ax
 
 

@@ -1,11 +1,13 @@
 """The sentences that open the page."""
 
+import math
 from typing import Literal, NamedTuple
 
 from scorefuse.base.words import percent
 from scorefuse.metrics.rates import Rates
 from scorefuse.operating.requirement import Limit
 from scorefuse.selection.findings import Findings
+from scorefuse.selection.outcomes import Outcome
 
 
 class Standing(NamedTuple):
@@ -32,6 +34,19 @@ def headline(findings: Findings) -> str:
     return f"{name} has an equal error rate of {eer}{f', the lowest of {count} detectors' * (count > 1)}."
 
 
+def errors_in_words(outcome: Outcome) -> str:
+    """The two error rates as counts, which more readers get right than they do percentages."""
+    missed, accepted = _one_in(outcome.rates.fnr, "positives"), _one_in(outcome.rates.fpr, "negatives")
+    return f"misses {missed} and wrongly accepts {accepted}"
+
+
+def _one_in(rate: float, what: str) -> str:
+    if not rate:
+        return f"no {what}"
+    size = 10 ** max(2, math.ceil(math.log10(2 / rate)))
+    return f"{rate * size:,.0f} in {size:,} {what}"
+
+
 def standing(findings: Findings) -> Standing | None:
     """What the certificate says, unless there is none or the counted rates of a frozen model belie it."""
     model, outcome = findings.model, findings.outcome
@@ -39,7 +54,7 @@ def standing(findings: Findings) -> Standing | None:
         return None
     counted = {limit: _rate(limit, outcome.rates) for limit in model.requirement.limits} if outcome else {}
     broken = [limit for limit, rate in counted.items() if rate > limit.most + 1e-12]
-    seen = [_observed(limit, rate) for limit, rate in counted.items() if rate == rate]
+    seen = [_observed(limit, rate) for limit, rate in counted.items() if not math.isnan(rate)]
     grounds = [f"On {outcome.source}: {' and '.join(seen)}."] if outcome and seen else []
     wanted = f"The requirement, {model.requirement},"
     if (certificate := model.certificate) is None:
@@ -66,7 +81,7 @@ def standing(findings: Findings) -> Standing | None:
 def _rate(limit: Limit, rates: Rates) -> float:
     """NaN where there are no such trials."""
     if limit.kind is not None:
-        return rates.fpr_by_kind.get(limit.kind, float("nan"))
+        return rates.fpr_by_kind.get(limit.kind, math.nan)
     return rates.fnr if limit.rate == "fnr" else rates.fpr
 
 

@@ -14,6 +14,7 @@ from scorefuse.plot.sweep import Sweep, rule_thresholds, sweep
 from scorefuse.plot.systems import Systems
 from scorefuse.report.pictures import Picture, picture
 from scorefuse.selection.findings import Findings, evaluate_detectors
+from scorefuse.selection.outcomes import TRAINING
 from scorefuse.trials.splits import holdout, sampled
 from scorefuse.trials.table import Trials
 
@@ -35,6 +36,10 @@ class Gallery:
     def sweep(self) -> Sweep | None:
         model, outcome = self.findings.model, self.findings.outcome
         return sweep(model, outcome) if model and outcome else None
+
+    @property
+    def all_training(self) -> bool:
+        return bool(self.findings.outcome and self.findings.outcome.source.startswith(TRAINING))
 
     @property
     def sweep_is_training(self) -> bool:
@@ -134,7 +139,7 @@ class Gallery:
         )
         both = [name for name in dev if name in test]
         systems = [
-            Systems({name: half[name] for name in both}, fused_label=self.systems.fused_label)
+            Systems({name: half[name] for name in both}, fused_label=self.systems.fused_label, order=both)
             for half in (dev, test)
         ]
         if self.sweep:

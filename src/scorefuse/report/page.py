@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from scorefuse.base.files import PathLike, write_text
 from scorefuse.base.words import percent, printable
-from scorefuse.report.answer import headline, standing
+from scorefuse.report.answer import errors_in_words, headline, standing
 from scorefuse.report.gallery import Gallery
 from scorefuse.report.pictures import page_style
 from scorefuse.report.tracks import tracks
@@ -68,11 +68,20 @@ def _environment() -> Environment:
         finalize=lambda value: printable(value) if type(value) is str else value,  # markup is a subclass
     )
     environment.filters |= {"rate": _rate, "figure": _figure, "whole": "{:,.0f}".format}
+    environment.filters |= {"fixed": _fixed, "errors": errors_in_words}
     return environment
 
 
 def _rate(value: float | None) -> str:
     return _NO_VALUE if value is None or math.isnan(value) else percent(value)
+
+
+def _fixed(value: float, like: float = 0) -> str:
+    """With four decimals, or those that give `like` three digits, so that a column of figures lines up."""
+    if math.isnan(value):
+        return _NO_VALUE
+    decimals = min(max(2 - math.floor(math.log10(like)), 0), 8) if like > 0 else 4
+    return f"{round(value, decimals) + 0:.{decimals}f}".replace("-", "\N{MINUS SIGN}")
 
 
 def _figure(value: float | None) -> str:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from textwrap import shorten
 from typing import TypedDict
 
 from scorefuse.base.words import percent
@@ -11,12 +10,12 @@ from scorefuse.metrics.evaluation import Evaluation
 from scorefuse.metrics.gaps import NEVER
 from scorefuse.model.forms.base import Term
 from scorefuse.model.wording import comparison
+from scorefuse.plot.sweep import Sweep
 from scorefuse.plot.thinning import round_points
 from scorefuse.report.gallery import Gallery
 
 _STOPS = 50  # per class
-_LONGEST_RULE = 500
-_LONGEST_NAME = 80
+_LONGEST_RULE, _LONGEST_FORMULA, _LONGEST_NAME = 1000, 120, 80
 
 
 class Stop(TypedDict):
@@ -39,7 +38,7 @@ def tracks(gallery: Gallery) -> list[Track]:
     """The model's own curve if it has one, then each detector's."""
     findings, found = gallery.findings, list[Track]()
     if swept := gallery.sweep:
-        stops, start = _stops(gallery, swept.evaluation, swept.threshold, lambda at: str(swept.model_at(at)))
+        stops, start = _stops(gallery, swept.evaluation, swept.threshold, partial(_variant, swept))
         found.append(Track(name="the fused model", note=_fused_note(gallery), start=start, stops=stops))
     for name in gallery.systems.ranked:
         alone, costs = findings.detectors[name], findings.costs
@@ -57,6 +56,14 @@ def tracks(gallery: Gallery) -> list[Track]:
 
 def _cut(term: Term, threshold: float) -> str:
     return f"accept when {comparison(term, threshold)}"
+
+
+def _variant(swept: Sweep, threshold: float) -> str:
+    """The model at this threshold in words. A long formula would only hide the one number that moves."""
+    words = str(swept.model_at(threshold))
+    if swept.of_rule:
+        return words if len(words) <= _LONGEST_RULE else f"{words[:_LONGEST_RULE]}…"
+    return words if len(words) <= _LONGEST_FORMULA else _cut(Term("the fused score"), threshold)
 
 
 def _fused_note(gallery: Gallery) -> str:
@@ -86,7 +93,6 @@ def _stops(
             else f"{'accept' if threshold < 0 else 'reject'} every trial"
         )
         cost = evaluation.costs.of(0 if threshold == math.inf else priced.rates_at(threshold).fpr, fnr)
-        rule = rule if len(rule) <= _LONGEST_RULE else shorten(rule, _LONGEST_RULE)
         stops.append(
             Stop(rule=rule, tpr=percent(1 - fnr), fpr=percent(fpr), cost=f"{cost:.3g}", det=det, roc=roc)
         )

@@ -1,0 +1,55 @@
+from html import escape
+
+import numpy as np
+import pytest
+
+import scorefuse as sf
+from scorefuse.metrics.subgroups import subgroup_rates
+from scorefuse.trials.arrays import as_trials
+from scorefuse.trials.table import Codes
+from tests.plot.drawn import NAMES, both_rule, line, texts
+
+
+def bars(ax):
+    """The (low, high) of each interval, from the top row down."""
+    segments = sorted((each for bar in ax.collections for each in bar.get_segments()), key=lambda s: s[0, 1])
+    return np.array(segments)[:, :, 0]
+
+
+@pytest.fixture(scope="module")
+def compared(data):
+    y, table = data
+    return sf.compare(table.rename(dict(zip(table.columns, NAMES[1:], strict=False))), y, methods=["mean"])
+
+
+@pytest.mark.parametrize(("paired", "figure"), [(False, "cost"), (True, "difference")])
+def test_comparison_draws_each_interval_best_on_top(compared, paired, figure, ax):
+    sf.plot.comparison(compared, paired=paired, ax=ax)
+    assert bars(ax) == pytest.approx(compared.select(f"{figure}_low", f"{figure}_high").to_numpy())
+    assert line(ax, "one detector")[:, 0] == pytest.approx(compared.filter("single")[figure].to_numpy())
+    assert ax.yaxis_inverted() and set(compared["method"]) <= set(texts(ax))
+
+
+def test_contributions_tell_needed_detectors_from_the_rest(data, ax):
+    shares = sf.contributions(data[1], data[0], method="logistic")
+    sf.plot.contributions(shares, ax=ax)
+    assert bars(ax) == pytest.approx(shares.table.select("loss_low", "loss_high").to_numpy())
+    assert line(ax, "no clear loss").tolist() == [[shares.table["loss"][2], 2]]
+
+
+def test_subgroups_show_both_errors_and_a_group_with_no_name(data, linear, ax):
+    y, table = data
+    accepted, codes = linear.decide(table), np.arange(len(y)) % 3 - 1
+    sf.plot.subgroups(subgroup_rates(as_trials(table, y), accepted, Codes(codes, ("$a$", "b"))), ax=ax)
+    assert line(ax, "misses")[:, 0] == pytest.approx(
+        [1 - accepted[y & (codes == c)].mean() for c in (-1, 0, 1)]
+    )
+    assert line(ax, "false positives")[0, 0] == pytest.approx(accepted[~y & (codes < 0)].mean())
+    assert {"(empty)", "$a$", "b"} <= set(texts(ax))
+
+
+def test_a_notebook_shows_a_model_and_a_comparison_with_names_as_text(compared):
+    model = both_rule(NAMES[:2], (0.5, 0.25), notes=("<b>",))
+    page = model._repr_html_()
+    assert escape(str(model)) in page
+    assert not any(markup in page + compared._repr_html_() for markup in ("<img", "</script>", "<b>"))

@@ -1,0 +1,145 @@
+import html
+import json
+import re
+import subprocess
+import sys
+from base64 import b64decode
+from dataclasses import replace
+
+import matplotlib
+import numpy as np
+import pytest
+
+import scorefuse as sf
+from scorefuse.metrics.costs import Costs
+from scorefuse.operating.requirement import Requirement
+from scorefuse.report.answer import standing
+from scorefuse.report.page import render, write_report
+from scorefuse.report.pictures import page_style, picture
+from scorefuse.selection.studies import study_evaluation
+from scorefuse.trials.arrays import as_trials
+from tests.plot.drawn import NAMES, both_rule, svg_texts
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def words(page):
+    body = re.sub(r"(?s)<(style|script).*?</\1>|<[^>]*>", "", page)
+    return " ".join(html.unescape(body).split())
+
+
+def pictures(page):
+    return [b64decode(each) for each in re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', page)]
+
+
+def tracks(page):
+    return json.loads(re.search(r'id="tracks">(.*?)</script>', page)[1])
+
+
+def evaluated(scores, y, model=None, **options):
+    return study_evaluation(as_trials(scores, y, **options), model.lower if model else (), Costs(), model)
+
+
+def synthetic(trials, detectors=2):
+    rng = np.random.default_rng(0)
+    y = np.arange(trials) % 2 == 0
+    return rng.normal(2.0 * y[:, None], size=(trials, detectors)), y
+
+
+def test_the_page_holds_no_id_no_score_and_no_address(fitted, table):
+    page = (fitted / "report.html").read_text("utf-8")
+    everything = page + b"".join(pictures(page)).decode()
+    assert "secret" not in everything
+    assert not any(f"{score:.8f}" in everything for score in table[NAMES[0]])
+    assert "default-src 'none'" in html.unescape(page) and not re.search("https?:|unsafe-", page)
+    assert set(NAMES[1:]) | {"<b>$north$"} <= {text for each in pictures(page) for text in svg_texts(each)}
+
+
+def test_evaluating_without_a_model_says_that_nothing_was_fused(cli, fitted, tmp_path):
+    assert cli("evaluate", fitted / "scores.csv", "--report", tmp_path / "out.html")[0] == 0
+    text = words((tmp_path / "out.html").read_text("utf-8"))
+    assert "the lowest of 5 detectors" in text and "Nothing was fitted or fused" in text
+    assert "Taken as natural-log likelihood ratios" in text and "decision region" not in text
+
+
+def test_a_comparison_says_that_its_winner_was_picked_on_the_same_trials(cli, fitted, tmp_path):
+    options = ("--methods", "mean,logistic", "--repeats", 1, "--report", tmp_path / "out.html")
+    assert cli("compare", fitted / "scores.csv", *options)[0] == 0
+    text = words((tmp_path / "out.html").read_text("utf-8"))
+    assert "All 7 results" in text and "also served to pick the method" in text
+
+
+def test_a_rules_stops_are_rules_with_the_rates_shown():
+    scores, y = synthetic(400)
+    findings = evaluated(scores, y, both_rule(["x0", "x1"], (0.5, 0.25)))
+    findings = replace(findings, outcome=replace(findings.outcome, folded=True))
+    fused = tracks(render(findings))[0]
+    assert fused["stops"][fused["start"]]["rule"] == "accept when x0 >= 0.5 and x1 >= 0.25"
+    assert fused["note"].startswith("Training figures")
+    for stop in fused["stops"][1:-1]:
+        accepted = (scores >= list(map(float, re.findall(r">= (\S+)", stop["rule"])))).all(axis=1)
+        assert float(stop["cost"]) == pytest.approx(1 - accepted[y].mean() + accepted[~y].mean(), rel=5e-3)
+
+
+def test_a_certificate_does_not_hide_a_failure_on_new_trials(fitted, table):
+    model, y = sf.load(fitted / "model.json"), table["label"]
+    kept, drifted = (evaluated(table.select(NAMES) * scale, y, model) for scale in (1, 0.2))
+    assert standing(kept).grade == "met"
+    assert standing(drifted).grade == "failed" and "although it was certified" in standing(drifted).sentence
+    uncertified = standing(replace(kept, model=replace(model, certificate=None)))
+    assert uncertified.grade == "unsure" and "not certified" in uncertified.sentence
+
+
+def test_the_marker_is_placed_where_the_picture_draws_that_point():
+    scores, y = synthetic(400, 1)
+    rates = sf.evaluate(y, scores[:, 0]).rates_at(0.6)
+    with page_style():
+        drawn = picture(sf.plot.det, y, scores, threshold=0.6)
+    svg = b64decode(drawn.source.partition(",")[2]).decode()
+    size = re.search(r'viewBox="0 0 (\S+) (\S+)"', svg).groups()
+    diamond = re.search(r'<use [^>]*x="(\S+)" y="(\S+)" style="fill: #d55e00', svg).groups()
+    expected = 100 * np.array(diamond, float) / np.array(size, float)
+    assert drawn.places([rates.fpr], [rates.fnr])[0] == pytest.approx(expected, abs=0.01)
+
+
+def test_the_page_is_the_same_whatever_the_users_settings_and_leaves_them_alone():
+    findings = evaluated(*synthetic(100, 1))
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
+        page = render(findings)
+        assert matplotlib.rcParams["text.usetex"] and matplotlib.rcParams["svg.fonttype"] == "path"
+    assert page == render(findings)
+
+
+def test_the_size_does_not_grow_with_the_trials(tmp_path):
+    write_report(evaluated(*synthetic(300_000), both_rule(["x0", "x1"], (0.5, 0.25))), tmp_path / "out.html")
+    assert (tmp_path / "out.html").stat().st_size < 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("scores", "threshold", "phrase"),
+    [
+        ([[0, 0], [1, 1]], 0.5, "misses no positives"),
+        ([[0, 0], [1, 1]], None, "no calibration to show"),
+        ([[np.nan, np.nan], [1, np.nan]], None, "No detector scored trials of both classes"),
+        ([[np.nan, np.nan], [1, np.nan]], 0.5, "no usable score, all rejected: 1"),
+        ([[-np.inf, 7], [np.inf, 7], [0, 7], [1e308, 7]], 1e200, "reject every trial"),
+    ],
+)
+def test_tiny_and_odd_tables_still_give_a_page(scores, threshold, phrase):
+    model = both_rule(["x0", "x1"], (0.5, 0.25), requirement=Requirement.parse("fpr<=0"))
+    model = threshold and replace(model, threshold=threshold)
+    assert phrase in words(render(evaluated(np.array(scores), np.arange(len(scores)) % 2, model)))
+
+
+def test_the_report_does_without_pyplot(fitted, tmp_path):
+    arguments = [
+        "evaluate",
+        fitted / "scores.csv",
+        "--model",
+        fitted / "model.json",
+        "--report",
+        tmp_path / "r",
+    ]
+    code = "import sys, scorefuse.cli; sys.exit(scorefuse.cli.main() or 'matplotlib.pyplot' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True).returncode == 0
+    assert (tmp_path / "r").exists()
