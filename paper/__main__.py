@@ -33,10 +33,9 @@ def sections():
     yield f"The mean correlation between two networks' scores is {correlations.mean():.2f}.\n"
     yield from tables.cost_tables(trials, REPEATS)
     yield tables.requirement_table(trials, REPEATS)
-    crossing = tables.pair(figures.and_or(trials, OUTPUT / "and-or.png"))
+    figures.and_or(trials, OUTPUT / "and-or.png")
     figures.against_the_sum(trials, OUTPUT / "roc.png", OUTPUT / "roc-zoom.png")
-    yield f"## Figures\n\nAND and OR cross at an FPR / TPR of {crossing} percent.\n"
-    yield "![AND and OR](and-or.png)\n![ROC](roc.png)\n![ROC at high TPR](roc-zoom.png)\n"
+    yield "## Figures\n\n![AND and OR](and-or.png)\n![ROC](roc.png)\n![ROC at high TPR](roc-zoom.png)\n"
     yield tables.whole_pipeline(features, labels)
     if folder := os.environ.get("SCOREFUSE_DATA"):
         yield tables.real_tables(Path(folder, "data"))

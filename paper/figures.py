@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.stats import norm
 
 import scorefuse as sf
 from paper.tables import SIZES
@@ -12,27 +13,29 @@ BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#777777"
 
 
 def and_or(trials, path):
-    """Figure 2: AND and OR of two networks at a shared threshold. Returns the rates where they cross."""
+    """Figure 2: AND against OR at one shared threshold, as equations 4-7 predict and for two networks."""
     first, second = trials.scores[:, :2].T
-    curves = {"AND": _roc(trials, np.minimum(first, second)), "OR": _roc(trials, np.maximum(first, second))}
-    fpr = np.linspace(0.5, 80, 796)
-    both, either = (np.interp(fpr, *curve) for curve in curves.values())
-    crossing = np.cumsum(both - either).argmax()  # AND leads most before here, and OR after
+    counted = _roc(trials, np.minimum(first, second)), _roc(trials, np.maximum(first, second))
+    # Independent Gaussian detectors with the first network's equal error rate.
+    levels, gap = np.linspace(8, -5, 1000), 2 * norm.isf(sf.evaluate(trials.labels, first).eer)
+    yes = norm.sf([levels, levels - gap])
+    predicted = 100 * yes**2, 100 * (1 - (1 - yes) ** 2)
 
-    figure = Figure(figsize=(8, 3.4), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    left.plot(*_roc(trials, first), color=GREY, linewidth=0.8, label="one network")
-    for (name, curve), colour in zip(curves.items(), (BLUE, ORANGE), strict=True):
-        left.plot(*curve, color=colour, linewidth=1.2, label=name)
-    left.set(xlim=(0, 80), ylim=(40, 100), xlabel="FPR (%)", ylabel="TPR (%)")
-    left.legend(loc="lower right")
-    right.axhline(0, color=GREY, linewidth=0.8)
-    right.axvline(fpr[crossing], color=GREY, linewidth=0.8, linestyle=":")
-    right.plot(fpr, both - either, color="black", linewidth=1)
-    right.set(xlim=(0, 80), xlabel="FPR (%)", ylabel="TPR of AND minus OR (points)")
+    figure = Figure(figsize=(8, 5.2), layout="constrained")
+    columns, fpr = figure.subplots(2, 2, sharex=True, sharey="row").T, np.linspace(0.5, 60, 596)
+    titles = "Two independent Gaussian detectors", "Two networks"
+    for (top, bottom), (both, either), title in zip(columns, (predicted, counted), titles, strict=True):
+        top.plot(*both, color=BLUE, linewidth=1.2, label="AND")
+        top.plot(*either, color=ORANGE, linewidth=1.2, linestyle="--", label="OR")
+        top.set(title=title, xlim=(0, 60), ylim=(50, 100))
+        top.legend(loc="lower right")
+        bottom.axhline(0, color=GREY, linewidth=0.8)
+        bottom.plot(fpr, np.interp(fpr, *both) - np.interp(fpr, *either), color="black", linewidth=1)
+        bottom.set(xlabel="FPR (%)")
+    columns[0, 0].set(ylabel="TPR (%)")
+    columns[0, 1].set(ylabel="TPR of AND minus OR")
     figure.suptitle("AND and OR at a shared threshold (synthetic data)")
     figure.savefig(path, dpi=100)
-    return fpr[crossing], both[crossing]
 
 
 def against_the_sum(trials, whole_path, zoom_path):
@@ -54,7 +57,7 @@ def against_the_sum(trials, whole_path, zoom_path):
     views = (((0, 100), (20, 101)), ((15, 80), (93, 100.2)))
     for figure, path, (xlim, ylim) in zip(figures, (whole_path, zoom_path), views, strict=True):
         figure.axes[0].set(xlim=xlim, ylim=ylim)
-        figure.axes[0].legend(loc="lower right")
+        figure.axes[-1].legend(loc="lower right", fontsize="small")
         figure.supxlabel("FPR (%)", fontsize="medium")
         figure.supylabel("TPR (%)", fontsize="medium")
         figure.suptitle("Decision-level fusion against the averaged sum (synthetic data)")

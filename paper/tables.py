@@ -129,6 +129,7 @@ def real_tables(folder):
         ratios.append(np.log((costs + FLOOR) / (costs[:, :1] + FLOOR)).mean(axis=0))
         rows.append([name, f"{len(trials):,}", len(trials.detectors), *_ratios(ratios[-1])])
     rows.append(["Geometric mean", "", "", *_ratios(np.mean(ratios, axis=0))])
+    rows.append(["Median", "", "", *_ratios(np.median(ratios, axis=0))])
     title = "Real tables: held-out cost as a share of the traditional one, over the three costs"
     return markdown(title, ["Table", "Trials", "N", SWARM, RULE, SUM, LOGISTIC], rows)
 

@@ -26,7 +26,7 @@ class Sky(NamedTuple):
 
     order: NDArray[np.uint32]  # detectors x rows, lowest score first
     marks: Floats  # in that order: a row votes yes while the threshold's place is at or below its mark
-    effects: Floats
+    effects: Floats  # detectors x rates x rows, in that order too, so that a move reads them in sequence
     base: Floats
     weights: Floats
     most: Floats
@@ -88,7 +88,7 @@ def advance(
 
 @kernel
 def _tally(sky: Sky, places: Floats) -> None:
-    patterns, sums, effects = sky.patterns, sky.sums, sky.effects
+    patterns = sky.patterns
     for detector in range(len(places)):
         order, marks, old = sky.order[detector], sky.marks[detector], sky.cuts[detector]
         cut, above = 0, len(marks)
@@ -100,13 +100,15 @@ def _tally(sky: Sky, places: Floats) -> None:
                 above = middle
         sky.cuts[detector] = cut
         bit = np.uint16(1 << (len(places) - 1 - detector))
-        for position in range(min(old, cut), max(old, cut)):
-            row = order[np.uint64(position)]
-            leaves = patterns[row]
-            joins = patterns[row] = leaves ^ bit
-            for rate in range(len(sums)):
-                sums[rate, leaves] -= effects[rate, row]
-                sums[rate, joins] += effects[rate, row]
+        rows, effects = order[min(old, cut) : max(old, cut)], sky.effects[detector]
+        for rate in range(len(sky.sums)):
+            sums, moved = sky.sums[rate], effects[rate, min(old, cut) : max(old, cut)]
+            flip = np.uint16(bit * (rate == len(sky.sums) - 1))  # the last pass also moves the rows
+            for at in range(len(rows)):
+                pattern = patterns[rows[at]]
+                sums[pattern] -= moved[at]
+                sums[pattern ^ bit] += moved[at]
+                patterns[rows[at]] = pattern ^ flip
 
 
 @kernel

@@ -47,7 +47,7 @@ class Ibc(Method):
     levels: int = 64
     passes: int = 20
     tolerance: float = 0.001
-    max_votes: int = 8
+    max_votes: int = 6
 
     def __post_init__(self) -> None:
         for name, most in (("levels", MAX_LEVELS), ("passes", 1000), ("max_votes", MAX_DETECTORS)):

@@ -29,7 +29,7 @@ class Kam(Method):
     """
 
     order: int = 2
-    floor: float = 0.1
+    floor: float = 0.3
     max_detectors: int = 8
 
     def __post_init__(self) -> None:

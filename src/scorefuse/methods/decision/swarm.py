@@ -128,7 +128,7 @@ def _sky(problem: Problem) -> "Sky":
     return Sky(
         order=problem.ranking.order,
         marks=_marks(problem),
-        effects=np.ascontiguousarray(effects),
+        effects=np.array([effects.take(order, axis=1) for order in problem.ranking.order]),
         base=problem.base if problem.limited else np.array([problem.base @ problem.weights]),
         weights=problem.weights if problem.limited else np.ones(1),
         most=problem.most if problem.limited else np.full(1, np.inf),

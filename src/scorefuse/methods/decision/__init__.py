@@ -1,0 +1,1 @@
+"""Methods that turn each score into a vote and fuse the votes."""
