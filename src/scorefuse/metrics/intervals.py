@@ -100,7 +100,7 @@ def paired_costs(
 
     A decision may be the share of several runs that accepted the trial.
     """
-    counted = trials.counts > 0
+    counted = slice(None) if trials.weights is None else trials.weights > 0
     trials, columns = trials.take(counted), [column[counted] for column in decisions]
     # Trials on which every system does the same are one cell. Random multipliers keep patterns apart.
     multipliers = np.random.default_rng(0).uniform(1, 2, len(columns))

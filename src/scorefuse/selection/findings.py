@@ -1,9 +1,9 @@
 """Everything that one run found out, for the terminal, JSON and the report alike."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,6 +38,12 @@ class Findings:
     contributions: "Contributions | None" = None
     subgroups: "Mapping[str, pl.DataFrame]" = field(default_factory=dict)  # as `subgroup_rates`, by column
     command: str = ""  # that reproduces the run
+
+    def adding(self, **more: Any) -> "Findings":
+        """With further findings. Figures already worked out are kept, so trials and outcomes must stay."""
+        added = replace(self, **more)
+        vars(added).update(vars(self) | more)
+        return added
 
     @cached_property
     def detectors(self) -> dict[str, Evaluation]:
