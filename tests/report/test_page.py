@@ -118,7 +118,7 @@ def test_the_size_does_not_grow_with_the_trials(tmp_path):
 @pytest.mark.parametrize(
     ("scores", "threshold", "phrase"),
     [
-        ([[0, 0], [1, 1]], 0.5, "misses no positives"),
+        ([[0, 0], [1, 1]], 0.5, "the model misses none"),
         ([[0, 0], [1, 1]], None, "no calibration to show"),
         ([[np.nan, np.nan], [1, np.nan]], None, "No detector scored trials of both classes"),
         ([[np.nan, np.nan], [1, np.nan]], 0.5, "no usable score, all rejected: 1"),

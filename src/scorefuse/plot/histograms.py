@@ -76,4 +76,4 @@ def bin_edges(curve: Curve) -> Floats:
         if steps[-1] <= 5 * _FEW_VALUES and np.allclose(steps, steps.round()):
             return np.asarray(values[0] + step * (np.arange(round(steps[-1]) + 2) - 0.5))
     smaller = min(curve.positives.total, curve.negatives.total)
-    return np.linspace(low, high, int(np.clip(3 * math.sqrt(smaller), _FEW_VALUES, 60)) + 1)
+    return np.linspace(low, high, int(np.clip(1.6 * math.sqrt(smaller), _FEW_VALUES, 60)) + 1)

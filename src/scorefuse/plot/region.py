@@ -21,7 +21,9 @@ from scorefuse.trials.table import Codes, Inputs, Trials
 
 _SHOWN, _PROBED = 20_000, 500  # trials per class
 _GRID, _CELLS = 120, 44  # per axis: decisions, and cells of trials
+_COARSE = 29  # a step through the grid that does not line up with its rows
 _CANDIDATES = 24
+_BLENDS = (0.5, 0.65, 0.35, 0.8, 0.2, 0.9, 0.1, 1, 0)
 _ACCEPTED = "#dcecf7"
 _SIZES = {0.0: 2.2, 0.02: 3.2, 0.12: 4.4, 0.45: 5.8}  # a mark's size, from this share of the fullest cell
 
@@ -63,7 +65,7 @@ def draw_region(model: Model, trials: Trials, detectors: Sequence[str] | None, a
     ranges = [_padded(trials, column) for column in pair]
     xs, ys = (_grid_line(model, column, *ends) for column, ends in zip(pair, ranges, strict=True))
     grid = np.column_stack([each.ravel() for each in np.meshgrid(xs, ys)])
-    fused = model.score(_in_plane(model, probes, _typical(model, probes, pair), pair, grid))
+    fused = model.score(_in_plane(model, probes, _typical(model, probes, pair, grid[::_COARSE]), pair, grid))
     ax = axes(ax)
     ax.grid(False)
     _shade(ax, xs, ys, (fused - model.threshold).reshape(len(ys), len(xs)))
@@ -111,19 +113,21 @@ def _weightiest(model: Model, probes: Trials) -> list[int]:
     return sorted(columns[:_CANDIDATES], key=changes, reverse=True)[:2]
 
 
-def _typical(model: Model, probes: Trials, pair: list[int]) -> Floats:
-    """Scores for the other detectors, between their medians on either side, that keep most decisions."""
+def _typical(model: Model, probes: Trials, pair: list[int], grid: Floats) -> Floats:
+    """Scores for the other detectors, between their medians on the accepted and the rejected trials.
+
+    They are those that keep most decisions, among any that leave the border in view.
+    """
     decisions = model.decide(probes)
     sides = [side for side in (decisions, ~decisions) if side.any()]
     medians = [np.array([_median(column) for column in probes.scores[side].T]) for side in sides]
 
-    def changes(held: Floats) -> float:
+    def changes(held: Floats) -> tuple[bool, float]:
+        shaded = model.decide(_in_plane(model, probes, held, pair, grid)).mean()
         changed = model.decide(_in_plane(model, probes, held, pair, probes.scores[:, pair])) != decisions
-        return float(sum(changed[side].mean() for side in sides))
+        return not 0 < shaded < 1, float(sum(changed[side].mean() for side in sides))
 
-    blends: list[Floats] = [
-        share * medians[0] + (1 - share) * medians[-1] for share in (0.5, 0.75, 0.25, 1, 0)
-    ]
+    blends: list[Floats] = [share * medians[0] + (1 - share) * medians[-1] for share in _BLENDS]
     return min(blends, key=changes)
 
 
@@ -172,5 +176,5 @@ def _draw_trials(ax: Axes, trials: Trials, pair: list[int], ranges: list[tuple[f
         centres, filled = lows + (np.argwhere(counts) + 0.5) * steps, counts[counts > 0]
         levels = np.digitize(filled / filled.max(initial=0), list(_SIZES)) - 1
         for level, size in enumerate(_SIZES.values()):
-            style = {"markersize": size, "markeredgewidth": size / 5, "markerfacecolor": "none"}
-            ax.plot(*centres[levels == level].T, marker, color=colour, label=what * (level == 2), **style)
+            x, y = centres[levels == level].T
+            ax.plot(x, y, marker, color=colour, ms=size, mew=size / 5, mfc="none", label=what * (level == 2))

@@ -13,7 +13,7 @@ from scorefuse.metrics.evaluation import Evaluation, Point
 from scorefuse.metrics.rates import Rates
 from scorefuse.model.model import Model
 from scorefuse.operating.requirement import Requirement
-from scorefuse.plot.style import GREY, INK, LINES, label
+from scorefuse.plot.style import BLUE, GREY, INK, LINES, label
 from scorefuse.plot.sweep import sweep
 from scorefuse.selection.findings import evaluate_detectors
 from scorefuse.selection.outcomes import outcome_of
@@ -62,7 +62,8 @@ class Systems:
             )
         ranked = self.ranked
         named = len(ranked) if len(ranked) <= len(LINES) else len(LINES) - 1
-        for name, style in zip(ranked[:named], LINES, strict=False):
+        styles = LINES if self.fused or len(ranked) > 1 else ({"color": BLUE},)
+        for name, style in zip(ranked[:named], styles, strict=False):
             yield Line(
                 name, self.detectors[name], {**style, "linewidth": 1.6, "zorder": 2.2, "label": label(name)}
             )
@@ -89,7 +90,7 @@ def as_systems(y: Any, scores: Any, model: Model | None = None, **reading: Unpac
     outcome = outcome_of(model, trials, "")
     swept = sweep(model, outcome)
     return replace(
-        systems, fused=swept and swept.evaluation, point=outcome.rates, requirement=model.requirement
+        systems, fused=swept.evaluation if swept else None, point=outcome.rates, requirement=model.requirement
     )
 
 

@@ -7,7 +7,6 @@ from scorefuse.base.words import percent
 from scorefuse.metrics.rates import Rates
 from scorefuse.operating.requirement import Limit
 from scorefuse.selection.findings import Findings
-from scorefuse.selection.outcomes import Outcome
 
 
 class Standing(NamedTuple):
@@ -34,17 +33,19 @@ def headline(findings: Findings) -> str:
     return f"{name} has an equal error rate of {eer}{f', the lowest of {count} detectors' * (count > 1)}."
 
 
-def errors_in_words(outcome: Outcome) -> str:
-    """The two error rates as counts, which more readers get right than they do percentages."""
-    missed, accepted = _one_in(outcome.rates.fnr, "positives"), _one_in(outcome.rates.fpr, "negatives")
-    return f"misses {missed} and wrongly accepts {accepted}"
-
-
-def _one_in(rate: float, what: str) -> str:
-    if not rate:
-        return f"no {what}"
-    size = 10 ** max(2, math.ceil(math.log10(2 / rate)))
-    return f"{rate * size:,.0f} in {size:,} {what}"
+def errors_in_words(findings: Findings) -> str:
+    """The error rates as counts out of one round number, which more readers get right than percentages."""
+    measured = [each.rates for each in (findings.outcome, findings.baseline) if each]
+    rates = [rate for each in measured for rate in (each.fnr, each.fpr)]
+    size = 10 ** max(2, math.ceil(math.log10(5 / min(filter(None, rates), default=1))))
+    missed, accepted, *single = (f"{rate * size:,.0f}" if rate else "none" for rate in rates)
+    words = (
+        f"Of every {size:,} positives the model misses {missed}, and of every {size:,} negatives it wrongly "
+        f"accepts {accepted}."
+    )
+    if single:
+        words += f" The best single detector, {findings.single}, misses {single[0]} and accepts {single[1]}."
+    return words
 
 
 def standing(findings: Findings) -> Standing | None:

@@ -53,9 +53,9 @@ class Gallery:
         model, outcome = self.findings.model, self.findings.outcome
         return Systems(
             self.findings.detectors,
-            fused=self.sweep and self.sweep.evaluation,
-            point=outcome and outcome.rates,
-            requirement=model and model.requirement,
+            fused=self.sweep.evaluation if self.sweep else None,
+            point=outcome.rates if outcome else None,
+            requirement=model.requirement if model else None,
             fused_label="fused (training)" if self.sweep_is_training else "fused",
         )
 

@@ -28,24 +28,21 @@ def render(findings: Findings) -> str:
     style, script = (
         files(__package__).joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js")
     )
-    gallery = Gallery(findings)
+    gallery, template = Gallery(findings), _environment().get_template("page.html")
     with page_style():
-        return (
-            _environment()
-            .get_template("page.html")
-            .render(
-                findings=findings,
-                model=findings.model,
-                outcome=findings.outcome,
-                headline=headline(findings),
-                standing=standing(findings),
-                gallery=gallery,
-                tracks=tracks(gallery),
-                style=style,
-                script=script,
-                policy=_policy(style, script),
-                version=version("scorefuse"),
-            )
+        return template.render(
+            findings=findings,
+            model=findings.model,
+            outcome=findings.outcome,
+            headline=headline(findings),
+            errors_in_words=errors_in_words(findings) if findings.outcome else None,
+            standing=standing(findings),
+            gallery=gallery,
+            tracks=tracks(gallery),
+            style=style,
+            script=script,
+            policy=_policy(style, script),
+            version=version("scorefuse"),
         )
 
 
@@ -67,8 +64,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,  # markup is a subclass
     )
-    environment.filters |= {"rate": _rate, "figure": _figure, "whole": "{:,.0f}".format}
-    environment.filters |= {"fixed": _fixed, "errors": errors_in_words}
+    environment.filters |= {"rate": _rate, "figure": _figure, "fixed": _fixed, "whole": "{:,.0f}".format}
     return environment
 
 

@@ -59,5 +59,5 @@ def picture(
     ax = draw(*arguments, ax=figure.add_subplot(), **options)
     TightLayoutEngine(pad=0.5).execute(figure)  # a figure that owned the engine would be drawn twice
     svg = io.BytesIO()
-    canvas.print_svg(svg, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    canvas.print_figure(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return Picture(f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}", ax)
