@@ -103,9 +103,10 @@ class EnsembleFusionClassifier(FusionClassifier):
         self.model_ = replace(model, labelling=Labelling(positive=labels.positive))
         self.details_ = dict(details)
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
             if hasattr(self.estimators_[names[0]], name):
                 setattr(self, name, getattr(self.estimators_[names[0]], name))
+            elif hasattr(self, name):  # from an earlier fit
+                delattr(self, name)
         return self
 
     def detector_scores(self, X: Any) -> Floats:

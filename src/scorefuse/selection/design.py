@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -97,12 +96,14 @@ def predicted_rates(model: Model, detectors: Mapping[str, Specification]) -> Pre
         raise InputError(f"the model's votes combine in more than {MAX_CELLS:,} ways")
     # Its thresholds cut each detector's scores into ranges, and one trial stands for each cell of the grid.
     trials = np.zeros((math.prod(shape), len(model.detectors)))
-    for name, ranges in zip(edges, np.indices(shape, dtype=np.uint8), strict=True):
+    for name, ranges in zip(edges, np.indices(shape, dtype=np.int32), strict=True):
         trials[:, model.detectors.index(name)] = np.r_[-np.inf, edges[name]][ranges.ravel()]
     shares = [np.diff(detectors[name].below(edges[name]), prepend=0, append=1) for name in edges]
-    negative, positive = (reduce(np.kron, (each[side] for each in shares), np.ones(1)) for side in (0, 1))
+    chances = np.ones((2, 1))  # classes x cells
+    for of_ranges in shares:
+        chances = (chances[:, :, None] * of_ranges[:, None, :]).reshape(2, -1)
     accepted = model.decide(trials)
-    fpr, fnr = float(negative @ accepted), float(positive @ ~accepted)
+    fpr, fnr = float(chances[0] @ accepted), float(chances[1] @ ~accepted)
     return Predicted(fpr, fnr, model.costs.of(fpr, fnr))
 
 

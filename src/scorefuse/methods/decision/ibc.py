@@ -151,7 +151,8 @@ def _upper_left(points: Floats) -> Ints:
     if len(front) < 3:
         return front
     widths = np.diff(fpr[front])
-    return front[isotonic_regression(np.diff(tpr[front]) / widths, weights=widths, increasing=False).blocks]
+    corners: Ints = isotonic_regression(np.diff(tpr[front]) / widths, weights=widths, increasing=False).blocks
+    return front[corners]
 
 
 def _points(hull: list[_Vertex]) -> Floats:

@@ -128,7 +128,7 @@ def _bisect(grids: Sequence[Grid], starts: _Rules, task: Task, free: bool) -> _R
     assert task.requirement is not None
     aim = {"fpr": math.inf, "fnr": -math.inf, None: task.costs.bayes_threshold}[task.requirement.free_rate]
     prices, rows = np.zeros((len(starts.cuts), 1)), np.arange(len(starts.cuts))
-    ends = _Rules(*(np.tile(each, (2, 1)) for each in starts))
+    ends = _Rules(np.tile(starts.cuts, (2, 1)), np.tile(starts.tables, (2, 1)))
     for step in range(_PRICE_STEPS):
         rules = _climb(grids, starts, partial(_priced, prices), prices if free else None)
         fpr_over, fnr_over = (excess > 0 for excess in _over(task, *_rates(grids, rules)))

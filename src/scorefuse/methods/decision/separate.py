@@ -47,11 +47,11 @@ def own_thresholds(trials: Trials, problem: Problem, every_price: bool) -> Voter
     return Voters(columns, np.array(list(distinct) or [()]))
 
 
-def least_loss(problem: Problem, scores: Floats) -> float:
-    """The loss at the best threshold on one score per row."""
+def rates_by_cut(problem: Problem, scores: Floats) -> Floats:
+    """Cuts x rates: the problem's error rates at each threshold on one score per row."""
     ranks = np.unique(-scores, return_inverse=True)[1] + 1  # place 0 stays empty, for rejecting all
     accepted = np.array([np.bincount(ranks, effects).cumsum() for effects in problem.effects])
-    return float(problem.loss(problem.base + accepted.T).min())
+    return np.asarray(problem.base + accepted.T)
 
 
 def _just_below(curve: Curve, score: float) -> float:

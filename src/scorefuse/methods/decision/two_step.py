@@ -12,7 +12,7 @@ from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import listed
 from scorefuse.methods.decision.search.problem import FNR, FPR, Problem
-from scorefuse.methods.decision.separate import SAMPLE, least_loss, own_thresholds
+from scorefuse.methods.decision.separate import SAMPLE, own_thresholds, rates_by_cut
 from scorefuse.methods.decision.truth_tables import pattern_chances
 from scorefuse.methods.method import Fit, Task
 from scorefuse.model.chain import transform
@@ -23,6 +23,7 @@ from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
 
 _PICKING_SAMPLE = 10_000
+_STRICTER, _FALLBACK_WEIGHT = 0.6, 0.25  # certifying on other trials may have to tighten the cut
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +119,14 @@ def _on_sample(ballot: Ballot, per_class: int) -> Ballot:
     return replace(ballot, trials=sample, problem=Problem.of(sample, ballot.problem.task))
 
 
-def _combined_loss(ballot: Ballot, combine: Combine) -> float:
-    return least_loss(ballot.problem, transform((combine(ballot),), ballot.trials)[:, 0])
+def _combined_loss(ballot: Ballot, combine: Combine) -> tuple[bool, float]:
+    """Whether the limits are missed, and a loss that also values a good stricter cut to fall back on."""
+    problem, scores = ballot.problem, transform((combine(ballot),), ballot.trials)[:, 0]
+    rates, worst = rates_by_cut(problem, scores), problem.weights.sum()
+    loss, stricter = (
+        each.loss(rates).min() for each in (problem, replace(problem, most=problem.most * _STRICTER))
+    )
+    return bool(loss > worst), float(loss + _FALLBACK_WEIGHT * min(stricter, worst))
 
 
 def _most_useful(ballot: Ballot, most: int) -> list[int]:

@@ -15,7 +15,7 @@ from scorefuse.base.words import choices
 from scorefuse.methods.decision.search.fits import plain_fit, to_fit
 from scorefuse.methods.decision.search.problem import Problem, Solution
 from scorefuse.methods.decision.search.restarts import Effort
-from scorefuse.methods.decision.separate import SAMPLE, least_loss, own_thresholds
+from scorefuse.methods.decision.separate import SAMPLE, own_thresholds, rates_by_cut
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.model.chain import transform
 from scorefuse.model.forms.columns import Scale
@@ -150,7 +150,7 @@ def _shared(trials: Trials, task: Task, quorums: Sequence[int]) -> Fit:
     """With one threshold, the rule is a cut of the k-th highest score."""
     sample = Problem.of(thinned(trials, SAMPLE), task)
     ascending, count = np.sort(sample.scores, axis=0), len(sample.columns)
-    quorum = min(quorums, key=lambda each: least_loss(sample, ascending[-each]))
+    quorum = min(quorums, key=lambda each: sample.loss(rates_by_cut(sample, ascending[-each])).min())
     # A margin is bounded, so pass large scores through it in a power of two, which loses nothing.
     size = np.abs(ascending).max(where=np.abs(ascending) < LARGEST / 100, initial=0.0)
     scale = 2.0 ** max(0, math.frexp(4 * size / MAX_MARGIN)[1])
