@@ -33,8 +33,7 @@ def min_max(trials: Trials) -> Chain:
 
 def z_score(trials: Trials) -> Chain:
     bounds = fit_bounds(trials)
-    sample = bounded(trials, bounds)
-    return bounds, _scale(*Units.of(sample.scores, sample.counts))
+    return bounds, _scale(*Units.of(transform((bounds,), trials), trials.counts))
 
 
 def median_mad(trials: Trials) -> Chain:

@@ -22,7 +22,7 @@ _MOST_FULL = 24  # detectors; the steps that leave out missing ones grow with th
 _WIDE_RANK = 6
 _GAMMAS = (0.5, 0.25, 0.75, 0.1, 0.9, 0.0, 1.0)  # of equals, the first is taken
 _TUNING_SAMPLE = 5000
-_TRIALS_PER_PARAMETER = 5  # of the rarer class; with fewer, a fit flatters its own trials
+_TRIALS_PER_PARAMETER = 3  # of the rarer class; with fewer, a fit flatters its own trials
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,13 @@ from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
 
 _ROWS = 5000  # beyond these, one row in thirty is kept
-P = dict(out=0.1, bias=0.1, pow=1, skip=1)
+# Precisions of the priors, per unit of `ridge`. That on inputs grows with their number squared.
+_ON_INPUT, _ON_BIAS, _ON_OUTPUT, _ON_LINE = 0.3, 0.03, 0.1, 10.0
 
 
 @dataclass(frozen=True)
 class Mlp(Method):
-    """A small neural network, trained to give a log-likelihood ratio.
+    """A small neural network beside a logistic fusion, trained to give a log-likelihood ratio.
 
     Parameters
     ----------
@@ -34,7 +35,7 @@ class Mlp(Method):
     hidden
         The number of tanh units.
     ridge
-        The precision of a normal prior on their weights, for standardised inputs.
+        Scales the weight decay. More keeps the network nearer to plain logistic fusion.
     steps
         The most steps of L-BFGS.
     """
@@ -79,9 +80,9 @@ class _Network(NamedTuple):
     @classmethod
     def of(cls, trials: Trials, units: Units, line: Linear, hidden: int, ridge: float) -> "_Network":
         design = signed_design(trials, units)
-        unit = np.append(np.full(len(units.centre), len(units.centre) ** P["pow"]), P["bias"])
+        unit = np.append(np.full(len(units.centre), _ON_INPUT * len(units.centre) ** 2), _ON_BIAS)
         precisions = ridge * np.concatenate(
-            (np.tile(unit, hidden), np.full(hidden, P["out"]), [0.0, P["skip"]])
+            (np.tile(unit, hidden), np.full(hidden, _ON_OUTPUT), [0.0, _ON_LINE])
         )
         return cls(
             design * design[-1],

@@ -8,7 +8,6 @@ import numpy as np
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, normalized
 from scorefuse.methods.normalize.gaps import fit_completion
-from scorefuse.methods.score.gaussian import is_scarce
 from scorefuse.methods.score.options import check_choice, check_number
 from scorefuse.methods.score.solvers.regression import as_linear
 from scorefuse.methods.score.solvers.weighting import Units, balanced, effective_size
@@ -59,7 +58,7 @@ class Polynomial(Method):
             PolynomialTerms(order=int(self.order)),
         )
         line, freedom = self._least_squares(normalized(expansion, sample, task.threads))
-        return Fit((*forms, *expansion, line), overfits=is_scarce(trials, freedom))
+        return Fit((*forms, *expansion, line), overfits=freedom > min(trials.positives, trials.negatives))
 
     def _least_squares(self, terms: Trials) -> tuple[Linear, float]:
         """The fit to the labels, and its degrees of freedom."""
