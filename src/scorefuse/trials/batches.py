@@ -90,6 +90,11 @@ class Piece:
     folder: str  # the path that the user gave
     span: Span | None  # None for a file that can only be read from its start, such as a compressed one
 
+    @property
+    def rows(self) -> int | None:
+        """About how many trials the piece holds, if that is known."""
+        return self.span.rows if self.span else None
+
     def batches(self, columns: Sequence[str] | None = None, rows: int = ROWS) -> Iterator[Table]:
         """The piece's trials in order; perhaps none."""
         options = self.file.options

@@ -1,7 +1,7 @@
 """What a cell means: a number, a gap or a piece of text."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
@@ -25,12 +25,23 @@ class Parsed(NamedTuple):
     strays: pl.Series  # the rows that hold neither a number nor a gap
 
 
+def categories(column: pl.Series) -> pl.Series:
+    """The text of each code of a categorical column, up to the highest that it uses."""
+    highest = cast(int | None, column.to_physical().max())
+    codes = pl.int_range(0 if highest is None else highest + 1, dtype=pl.UInt32, eager=True)
+    return codes.cast(column.to_physical().dtype).cat.to(column.dtype).cast(pl.String)
+
+
 def text(column: pl.Series) -> pl.Series:
     """Ids or labels as text without padding; null where empty. A whole number 7.0 is "7"."""
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
         return pl.Series(column.name, [None if v is None else str(v) for v in column.to_list()], pl.String)
+    if column.dtype == pl.Categorical and (column.to_physical() < len(column)).all():
+        return text(categories(column)).gather(column.to_physical()).alias(column.name)  # shares memory
+    if column.dtype in (pl.Categorical, pl.Enum):
+        return text(column.cast(pl.String))
     if column.dtype != pl.String:
         return column.cast(pl.String)
     cells = column.str.strip_chars()
@@ -106,7 +117,7 @@ def parse(table: Table, name: str) -> Parsed:
             spelled = _spelled_out(cells.gather(rows), mark, [*GAPS, *codes])
             values = values.scatter(rows, spelled["value"])
             strays = rows.filter(spelled["value"].is_null() & ~spelled["gap"])
-    if numeric := numeric_codes(codes):
+    if codes and (numeric := numeric_codes(codes)):
         stored = pl.Series(numeric).cast(pl.Float32 if column.dtype == pl.Float32 else pl.Float64)
         values = values.set(values.is_in(stored.cast(pl.Float64).to_list()).fill_null(False), None)
     return Parsed(values, strays)

@@ -19,8 +19,7 @@ def content(table: Table, name: str) -> Content:
     """A column of numbers with some stray text still counts as numbers, so that reading it is an error."""
     if name in table.keys:
         return "ids"
-    filled = table.frame[name].drop_nulls()
-    sample = filled.gather_every(len(filled) // _SAMPLE + 1)
+    sample = table.frame[name].gather_every(len(table) // _SAMPLE + 1)
     values, strays = cells.parse(replace(table, frame=sample.to_frame()), name)
     found = values.drop_nulls().drop_nans()
     if not len(found) and not len(strays):  # a sparse column can hide from the sample
@@ -52,8 +51,8 @@ def _counts_rows(table: Table, name: str) -> bool:
 
 def _labels(column: pl.Series) -> pl.Series:
     words = cells.text(column)
-    whole = words.str.strip_suffix(".0").cast(pl.Int64, strict=False)
-    return whole if whole.null_count() == words.null_count() else words
+    whole = cells.text(column.unique()).drop_nulls().str.contains(r"^[+-]?\d{1,18}(\.0)?$").all()
+    return words.str.strip_suffix(".0").cast(pl.Int64, strict=False) if whole else words
 
 
 def typed(table: Table, label: str | None = None) -> pl.DataFrame:

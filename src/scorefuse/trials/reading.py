@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,16 @@ import polars as pl
 from scorefuse.base import progress
 from scorefuse.base.errors import InputError
 from scorefuse.base.files import PathLike
+from scorefuse.base.threads import thread_count, thread_map
 from scorefuse.base.words import choices
-from scorefuse.trials.cells import text
+from scorefuse.trials.cells import LABEL_GAPS, text
 from scorefuse.trials.contents import typed
 from scorefuse.trials.files.folder import parts_of, with_partitions
 from scorefuse.trials.files.one_file import File, file_batches
 from scorefuse.trials.formats import FAMILIES, pyeer
-from scorefuse.trials.joining.long import widened
-from scorefuse.trials.joining.matching import coded
+from scorefuse.trials.joining import shortcut
+from scorefuse.trials.joining.long import long_columns, widened
+from scorefuse.trials.joining.matching import compacted
 from scorefuse.trials.joining.naming import file_names
 from scorefuse.trials.joining.several import join_tables, measurements
 from scorefuse.trials.options import DEFAULTS, ReadOptions
@@ -67,12 +70,6 @@ def no_rows(name: str) -> InputError:
     return InputError(f"{name} has column names but no rows")
 
 
-def _compact(batch: Table) -> Table:
-    """Ids that are kept for a join take far less memory as codes."""
-    names = [*batch.keys, *(["label"] if batch.keys and "label" in batch.frame else [])]
-    return batch.with_columns(*(coded(batch.frame[name]) for name in names))
-
-
 def whole(file: File, batches: Sequence[Table]) -> Table:
     """All the batches of a file or folder as one table, with a row for each trial."""
     parts = len({batch.name for batch in batches})
@@ -83,9 +80,21 @@ def whole(file: File, batches: Sequence[Table]) -> Table:
     return widened(replace(table, account=(f"{table.name}: {len(table):,} rows ({kind})",)), file.options)
 
 
-def _read(file: File, for_join: bool) -> Table:
+def _read(file: File, lighten: Callable[[Table], Table] = lambda batch: batch) -> Table:
     with progress.step(f"Reading {file.path}"):
-        return whole(file, [_compact(batch) if for_join else batch for batch in input_batches(file)])
+        return whole(file, [lighten(batch) for batch in input_batches(file)])
+
+
+def _read_lined_up(files: Sequence[File], options: ReadOptions) -> list[Table] | None:
+    """The files with their rows in one order, if the shortcut applies."""
+    rereadable = all(file.path != "-" and Path(file.path).is_file() for file in files)
+    if len(files) < 2 or options.key or options.by_position or options.stack or not rereadable:
+        return None
+    heads = [next(input_batches(file, rows=1)) for file in files]
+    base = shortcut.listing(heads, options)
+    if base is None or any(long_columns(head, options) for head in heads):
+        return None
+    return shortcut.lined_up([partial(_read, file) for file in files], base)
 
 
 def _labels_only_from(tables: Sequence[Table], files: Sequence[File], options: ReadOptions) -> list[Table]:
@@ -100,21 +109,20 @@ def _labels_only_from(tables: Sequence[Table], files: Sequence[File], options: R
 
 def labelled_rows(table: Table, options: ReadOptions) -> Table:
     labels = table.frame[table.column(options.label or "label", "the labels")]
-    kept = table.filter((labels if labels.dtype == pl.Categorical else text(labels)).is_not_null())
+    spellings = labels.unique()
+    gaps = spellings.filter(text(spellings).str.to_lowercase().is_in(LABEL_GAPS).fill_null(True)).drop_nulls()
+    kept = table.filter(labels.is_not_null() & ~labels.is_in(gaps.implode()))
     dropped = len(table) - len(kept)
     return kept.noting(f"{dropped:,} trials have no label and are left out") if dropped else table
 
 
-def _joined(tables: list[Table], files: Sequence[File], options: ReadOptions) -> Table:
+def _joined(tables: list[Table], files: Sequence[File], options: ReadOptions, lined_up: bool) -> Table:
     if options.labels_from:
         tables = _labels_only_from(tables, files, options)
     # A key file lists the trials of an evaluation, so scores of others have no place in it.
     has_key = any(t.find(options.label or "label") and not measurements(t, options) for t in tables)
-    read = [line for table in tables for line in table.account]
     with progress.step("Joining"):
-        bare = [replace(table, account=()) for table in tables]
-        table = join_tables(bare, file_names([table.name for table in tables]), options)
-    table = replace(table, account=(*read, *table.account))
+        table = join_tables(tables, file_names([table.name for table in tables]), options, lined_up)
     if len(tables) == 1:
         return table
     table = labelled_rows(table, options) if has_key or options.labels_from else table
@@ -128,7 +136,10 @@ def read_table(paths: Iterable[PathLike], options: ReadOptions = DEFAULTS) -> Ta
         Path(f.path).resolve() for f in files
     }:
         files.append(File(options.labels_from, None, options))
-    tables = [_read(file, for_join=len(files) > 1) for file in files]
+    lined_up = _read_lined_up(files, options)
+    tables = lined_up or thread_map(
+        partial(_read, lighten=compacted) if files[1:] else _read, files, thread_count()
+    )
     if options.detector_column and not any("long table" in line for t in tables for line in t.account):
         tables[0].column(options.detector_column, "--detector-column")
 
@@ -137,7 +148,11 @@ def read_table(paths: Iterable[PathLike], options: ReadOptions = DEFAULTS) -> Ta
     elif options.stack:
         lines = tuple(line for table in tables for line in table.account)
         tables = [replace(stack(tables, tables[0].name), account=lines)]
-    table = tables[0] if len(tables) == 1 and not options.names else _joined(tables, files, options)
+    table = (
+        tables[0]
+        if len(tables) == 1 and not options.names
+        else _joined(tables, files, options, bool(lined_up))
+    )
     return labelled_rows(table, options) if options.drop_unlabelled else table
 
 

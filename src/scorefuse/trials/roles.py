@@ -144,7 +144,7 @@ def _labels(table: Table, roles: Roles, column: Codes) -> Labels:
         raise InputError(f"{table.name}, column {roles.label!r}: {error}") from None
 
 
-def _weights(table: Table, name: str) -> Floats:
+def weights_of(table: Table, name: str) -> Floats:
     weights = _floats(replace(table, missing=()), name)
     if len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
         raise table.cell_error(
@@ -199,7 +199,7 @@ def labelled_trials(table: Table, roles: Roles) -> tuple[Trials, Roles]:
         roles=inputs.roles,
         side=inputs.side,
         labels=labels.is_positive,
-        weights=None if roles.weight is None else _weights(table, roles.weight),
+        weights=None if roles.weight is None else weights_of(table, roles.weight),
         groups=as_groups([codes_of(table, name) for name in group]) if group else None,
         kinds=labels.kinds if roles.kind is None else _kinds(table, roles.kind, labels),
     )

@@ -66,6 +66,16 @@ class Table:
             self, frame=self.frame.filter(keep), locate=lambda row, name: locate(keep.arg_true()[row], name)
         )
 
+    def gather(self, rows: pl.Series) -> "Table":
+        """These rows, and an empty one for each null."""
+        locate, name = self.locate, self.name
+        frame = pl.DataFrame([column.rechunk().gather(rows) for column in self.frame], height=len(rows))
+        return replace(
+            self,
+            frame=frame,
+            locate=lambda row, column: name if rows[row] is None else locate(rows[row], column),
+        )
+
     def slice(self, start: int, count: int) -> "Table":
         locate = self.locate
         return replace(

@@ -17,7 +17,7 @@ from scorefuse.trials.sourced import Table, counted_from
 WHITE_SPACE = " "
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", WHITE_SPACE: "white space"}
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": WHITE_SPACE}
-_SNIFFED_LINES, _SNIFFED_CHARACTERS, _SNIFFED_LINE = 60, 20_000, 2_000
+_SNIFFED_LINES, _SNIFFED_CHARACTERS, _SNIFFED_LINE = 40, 8_000, 1_000
 
 
 def _separator(head: str, name: str, stated: str | None) -> str:
@@ -26,13 +26,16 @@ def _separator(head: str, name: str, stated: str | None) -> str:
         if len(stated.encode()) != 1 or stated in '"\r\n':
             raise InputError(f"--separator is one ASCII character, 'tab' or 'space', not {stated!r}")
         return stated
-    import clevercsv
-
     lines = [
         line[:_SNIFFED_LINE] for line in head.split("\n", _SNIFFED_LINES)[:_SNIFFED_LINES] if line.strip()
     ]
     sample = "\n".join(lines)[:_SNIFFED_CHARACTERS].replace("\0", "")
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
+    present = [separator for separator in SEPARATORS if separator in sample]
+    if len(present) == 1 and present[0] in lines[-1]:  # nothing to choose from, so spare the import
+        return present[0]
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=present)
     return (dialect and dialect.delimiter) or ("," if name.lower().endswith(".csv") else WHITE_SPACE)
 
 
@@ -97,13 +100,27 @@ class Delimited:
         return self.layout.finish(without_blank_rows(rows))
 
     @property
-    def _schema(self) -> pl.Schema:
-        return pl.Schema(dict.fromkeys(self.layout.names, pl.String()))
+    def _schema(self) -> dict[str, type[pl.DataType]]:
+        return dict.fromkeys(self.layout.names, pl.String)
 
     @property
     def _needs_every_field(self) -> bool:
         """Without separators or a header, nothing shows which field a short row lacks."""
         return self.separator == WHITE_SPACE or bool(self.layout.format and self.layout.format.fields)
+
+    @property
+    def _has_plain_scores(self) -> bool:
+        """Whether parsing can spare the step through text."""
+        format = self.layout.format
+        return bool(format and "score" in format.fields and self.layout.decimals.get("score", ".") == ".")
+
+    def _parsed(self, block: bytes, schema: dict[str, type[pl.DataType]]) -> pl.DataFrame | None:
+        try:
+            return pl.read_csv(
+                block, has_header=False, separator=self.separator, schema=schema, missing_columns="insert"
+            )
+        except pl.exceptions.PolarsError:
+            return None
 
     def _tidy_rows(self, block: bytes) -> pl.DataFrame | None:
         """The fast way, or None for a block that is not regular enough for it."""
@@ -112,15 +129,9 @@ class Delimited:
             block = block.replace(b"\t", b" ")
         if not spaced and b'"' in block and f'{self.separator} "'.encode() in block:
             return None
-        try:
-            frame = pl.read_csv(
-                block,
-                has_header=False,
-                separator=self.separator,
-                schema=self._schema,
-                missing_columns="insert",
-            )
-        except pl.exceptions.PolarsError:
+        frame = self._parsed(block, self._schema | {"score": pl.Float64}) if self._has_plain_scores else None
+        frame = self._parsed(block, self._schema) if frame is None else frame
+        if frame is None:
             return None
         if self._needs_every_field and any(column.has_nulls() for column in frame):
             blank = frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item()

@@ -54,7 +54,7 @@ def without_blank_rows(table: Table) -> Table:
     for column in table.frame:
         looked = column if blank is None else column.gather(blank)
         empty = looked.is_null()
-        if looked.dtype == pl.String:
+        if looked.dtype == pl.String and (looked < "!").any():  # only such cells can be white space
             empty |= looked.str.strip_chars_start().str.len_bytes() == 0
         blank = empty.arg_true() if blank is None else blank.filter(empty)
         if not len(blank):

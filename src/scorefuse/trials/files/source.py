@@ -137,22 +137,23 @@ def whole_rows(chunks: Iterable[bytes], name: str, quoted: bool) -> Iterator[byt
         if len(rest) > LONGEST_ROW:
             cause = ", or a quote that is never closed" if quoted else ""
             raise InputError(f"{name} has a row of over {LONGEST_ROW >> 20} MB, which is the limit{cause}")
-        data = rest + chunk
-        end = _last_row_end(data, quoted)
-        rest = data[end:]
+        end = _last_row_end(chunk, rest.count(b'"') if quoted else None)
         if end:
-            yield data[:end]
+            yield b"".join((rest, memoryview(chunk)[:end]))
+        rest = chunk[end:] if end else rest + chunk
     if rest:
         yield rest
 
 
-def _last_row_end(data: bytes, quoted: bool) -> int:
+def _last_row_end(data: bytes, quotes_before: int | None) -> int:
     mark = b"\n" if b"\n" in data else b"\r"
     end = data.rfind(mark, 0, len(data) - (mark == b"\r")) + 1  # a last CR may be half of CR LF
-    open_quote = quoted and b'"' in data and data.count(b'"', 0, end) % 2
-    while open_quote and end:
-        start = data.rfind(mark, 0, data.rfind(b'"', 0, end)) + 1
-        open_quote ^= data.count(b'"', start, end) % 2
+    if quotes_before is None:
+        return end
+    quotes = quotes_before + (data.count(b'"', 0, end) if b'"' in data else 0)
+    while quotes % 2 and end:
+        start = data.rfind(mark, 0, max(data.rfind(b'"', 0, end), 0)) + 1
+        quotes -= data.count(b'"', start, end)
         end = start
     return end
 

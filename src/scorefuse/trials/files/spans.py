@@ -18,10 +18,10 @@ from scorefuse.trials.sourced import Table
 class RowSpan:
     reader: Columnar
     start: int
-    count: int
+    rows: int
 
     def batches(self, columns: Sequence[str] | None) -> Iterator[Table]:
-        yield self.reader.read(self.start, self.count, columns)
+        yield self.reader.read(self.start, self.rows, columns)
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class ByteSpan:
     path: Path
     cuts: tuple[int, ...]  # where its blocks of whole rows start, and where the last one ends
     rows_before: int
+    rows: int
 
     def batches(self, _: Sequence[str] | None) -> Iterator[Table]:
         name = self.reader.name
@@ -48,17 +49,20 @@ def _byte_spans(text: Text, path: Path, rows: int) -> Iterator[ByteSpan]:
         cuts.append(cuts[-1] + len(block))
         seen += text.reader.count(block)
         if seen - before >= rows:
-            yield ByteSpan(text.reader, path, tuple(cuts), before)
+            yield ByteSpan(text.reader, path, tuple(cuts), before, seen - before)
             cuts, before = cuts[-1:], seen
     if len(cuts) > 1:
-        yield ByteSpan(text.reader, path, tuple(cuts), before)
+        yield ByteSpan(text.reader, path, tuple(cuts), before, seen - before)
 
 
 def spans_of(file: File, rows: int) -> list[Span]:
     """Spans of about `rows` rows, or none if the file cannot be cut."""
     with open_file(file) as (content, path):
         if path and isinstance(content, Columnar) and content.kind != "Arrow stream":
-            return [RowSpan(content, start, rows) for start in range(0, content.height, rows)]
+            return [
+                RowSpan(content, start, min(rows, content.height - start))
+                for start in range(0, content.height, rows)
+            ]
         if path and isinstance(content, Text) and content.encoding == "utf-8":
             return list(_byte_spans(content, path, rows))
     return []

@@ -1,7 +1,6 @@
 """Chooses the columns by which two tables are joined, and checks that they name each trial once."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -89,18 +88,13 @@ def check_filled(table: Table, on: Sequence[str]) -> None:
             raise table.cell_error(empty[0], on[0], "this row has no id, so it cannot be joined")
 
 
-def without_copies(side: Side) -> Side:
+def without_copies(side: Side) -> Table:
     """Keep one of each set of equal rows, if such rows are all that makes keys repeat."""
-    table, keys = side
-    if not len(keys.repeats) or table.frame.n_unique() + len(keys.repeats) != len(table):
-        return side
-    keep = pl.repeat(True, len(table), eager=True).scatter(keys.repeats, False)
-    kept = keep.to_numpy()[keys.rows]
-    renumbered = keep.to_numpy().cumsum() - 1
-    note = f"{table.name}: {len(keys.repeats):,} duplicated rows are counted once"
-    return Side(
-        table.filter(keep).noting(note), replace(keys, keys=keys.keys[kept], rows=renumbered[keys.rows[kept]])
-    )
+    table, repeats = side.table, side.keys.repeats
+    if not len(repeats) or table.frame.n_unique() + len(repeats) != len(table):
+        return table
+    keep = pl.repeat(True, len(table), eager=True).scatter(repeats, False)
+    return table.filter(keep).noting(f"{table.name}: {len(repeats):,} duplicated rows are counted once")
 
 
 def ambiguous(side: Side, on: Sequence[str], advice: str) -> InputError:
@@ -119,5 +113,5 @@ def check_finer(side: Side, on: Sequence[str], options: ReadOptions) -> None:
         return
     own = id_columns(side.table, options)
     whole = Side(side.table, sort_keys([side.table.frame], own)[0])
-    if len(without_copies(whole).keys.repeats):
+    if len(whole.keys.repeats):
         raise ambiguous(whole, own, "Remove the repeats or, if they are separate trials, give --key")

@@ -69,8 +69,10 @@ def _without_repeated_facts(table: Table, renames: Sequence[dict[str, str]]) -> 
     return table
 
 
-def join_tables(tables: Sequence[Table], names: Sequence[str], options: ReadOptions) -> Table:
-    """`names` has a name for each table's scores. Those in `options.names` take their place."""
+def join_tables(
+    tables: Sequence[Table], names: Sequence[str], options: ReadOptions, lined_up: bool = False
+) -> Table:
+    """`names` has a name for each table's scores, unless the options do. `lined_up` rows match already."""
     aligned: list[Table] = []
     for table in tables:
         aligned.append(reduce(keys.in_same_words, reversed(aligned), table))
@@ -97,7 +99,7 @@ def join_tables(tables: Sequence[Table], names: Sequence[str], options: ReadOpti
         return -len(shared), bool(columns[at])
 
     order = range(len(aligned)) if options.by_position else sorted(range(len(aligned)), key=rank)
-    step = pair.by_position if options.by_position else pair.by_key
+    step = pair.by_position if options.by_position else pair.side_by_side if lined_up else pair.by_key
     joined = reduce(lambda left, right: step(left, right, options), (aligned[at] for at in order))
 
     scores = [rename.get(name, name) for own, rename in zip(columns, renames, strict=True) for name in own]
