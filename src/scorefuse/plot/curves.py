@@ -130,7 +130,7 @@ def _draw(ax: Axes, systems: Systems, hits: bool) -> None:
             ax.add_patch(allowed).set_label("within the limits")
     if point := systems.point:  # a rate of 0 lies infinitely far out on a probit axis, so it goes on the edge
         x, y = np.clip(point.fpr, *ax.get_xlim()), np.clip(point.tpr if hits else point.fnr, *ax.get_ylim())
-        ax.plot(x, y, "D", color=RED, mec="white", ms=8, zorder=3, clip_on=False, label="operating point")
+        ax.plot(x, y, "D", color=RED, mec="white", ms=8, zorder=3, clip_on=False, label=systems.point_label)
     ax.set_xlabel("False positive rate (FPR)")
     in_percent(ax.xaxis, ax.yaxis)
 

@@ -46,6 +46,7 @@ class Systems:
     point: Rates | Point | None = None
     requirement: Requirement | None = None
     fused_label: str = "fused"
+    point_label: str = "operating point"
     order: Sequence[str] = ()  # of the detectors, to keep the colours of another picture
 
     @property

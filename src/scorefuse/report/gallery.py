@@ -57,6 +57,7 @@ class Gallery:
             point=outcome.rates if outcome else None,
             requirement=model.requirement if model else None,
             fused_label="fused (training)" if self.sweep_is_training else "fused",
+            point_label="fused (held out)" if self.sweep_is_training else "operating point",
         )
 
     @cached_property
