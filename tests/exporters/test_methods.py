@@ -8,10 +8,13 @@ import polars as pl
 import pytest
 
 import scorefuse as sf
+from scorefuse.methods.registry import method_class
 
 DETECTORS = ("face", "distance", "voice")
 EXTREMES = [np.nan, np.inf, -np.inf, 1e308, -1e308, 1e30, -1e30, 5e-324, 1e-200, 0.0]
 DECISION_LEVEL = {"rule", "and", "or", "majority", "k-of-n", "ibc", "bks", "kam", "chair-varshney"}
+SIDES = {"user": "user", "quality": "light"}
+ROW_BY_ROW = [name for name in sf.methods.names() if "access" not in method_class(name).reads]
 ADAPTED = [
     ("logistic", {"user": "user"}),
     ("lda", {"user": "user"}),
@@ -40,7 +43,8 @@ def synthetic(trials, seed):
 def next_to_threshold(model, frame):
     """Pairs of trials with opposite decisions, as close together as floats can be."""
     frame = frame.filter(~np.isnan(frame[DETECTORS].to_numpy()).any(axis=1)).head(60)
-    low, high = frame[DETECTORS].to_numpy() - [9, -9e-3, 900], frame[DETECTORS].to_numpy() + [9, -9e-3, 900]
+    reach = np.array([9, -9e-3, 900])
+    low, high = frame[DETECTORS].to_numpy() - reach, frame[DETECTORS].to_numpy() + reach
 
     def placed(scores):
         return frame.with_columns(pl.DataFrame(scores, DETECTORS))
@@ -56,7 +60,7 @@ def next_to_threshold(model, frame):
 def fitted(method, options=()):
     """A model, and held-out, missing, infinite, extreme and next-to-threshold trials for it."""
     frame, labels = synthetic(400, 0)
-    options = dict(options)
+    options = {role: SIDES[role] for role in method_class(method).reads} | dict(options)
     sides = [name for role in ("user", "quality") for name in np.ravel(options.get(role, [])).tolist()]
     model = sf.FusionClassifier(method=method, **options).fit(frame[[*DETECTORS, *sides]], labels).model_
     rng, held_out = np.random.default_rng(1), synthetic(120, 1)[0]
@@ -71,7 +75,7 @@ def fitted(method, options=()):
     return model, pl.concat([held_out, odd, empty, next_to_threshold(model, held_out)])
 
 
-@pytest.mark.parametrize("method", sf.methods.names())
+@pytest.mark.parametrize("method", ROW_BY_ROW)
 def test_every_method_decides_alike(agreement, method):
     found = agreement(*fitted(method))
     assert found.differing == 0
@@ -92,9 +96,10 @@ def test_failure_codes_go_along(agreement):
     assert found.differing == 0
 
 
-@pytest.mark.parametrize("method", sf.methods.names())
+@pytest.mark.parametrize("method", ROW_BY_ROW)
 def test_every_method_scores_the_same_bits_alone_and_in_a_batch(method):
     model, frame = fitted(method)
-    scores = frame[DETECTORS].to_numpy()[100:260]
-    batch = model.run(np.tile(scores, (40, 1)), ("score", "llr"))[: len(scores)]
-    np.testing.assert_array_equal([model.run(trial, ("score", "llr"))[0] for trial in scores], batch)
+    frame = frame[100:260]
+    batch = model.run(pl.concat([frame] * 40), ("score", "llr"))[: len(frame)]
+    alone = [model.run(trial, ("score", "llr"))[0] for trial in frame.iter_rows(named=True)]
+    np.testing.assert_array_equal(alone, batch)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scorefuse.base.files import check_outputs
+from scorefuse.cli.cluster import Scale
 from scorefuse.cli.options import Aim, By, Report
 from scorefuse.cli.output import AsJson, say_json
 from scorefuse.cli.results import extras_summary, say_comparison, say_extras
@@ -24,6 +25,7 @@ def compare(
     aim: Aim = Aim(),
     columns: Columns = Columns(),
     reading: Reading = Reading(),
+    scale: Scale = Scale(),
 ) -> None:
     """Rank every method and single detector on the same held-out trials.
 
@@ -43,21 +45,21 @@ def compare(
         Also refit the best method without each detector, to see what it adds.
     """
     from scorefuse.cli.labelled import Labelled, write_page
+    from scorefuse.scale.jobs import Splitting
     from scorefuse.selection import studies
-    from scorefuse.selection.tournament import Ground
 
     check_outputs([report], [*files, *test, reading.labels_from])
-    data = Labelled.read(files, reading, columns.roles(), by)
-    job = aim.job(data.trials, data.roles.lower, confidence)
-    if test:
-        roles = replace(data.roles, reasons=())
-        ground = Ground.of_test(data.trials, Labelled.read(test, reading, roles, optional=True).trials)
-    else:
-        ground = Ground.of_folds(data.trials, folds, repeats, job.task.seed)
     names = None if methods is None else [name.strip() for name in methods.split(",")]
-    findings, best = studies.study_comparison(data.trials, ground, job, names)
-    if report or by:
-        findings = studies.with_model(findings, best)
+    with scale.streaming() as streaming:
+        data = Labelled.read(files, reading, columns.roles(), by, streaming=streaming)
+        job, held_out = aim.job(data.trials, data.roles.lower, confidence), None
+        if test:
+            roles = replace(data.roles, reasons=())
+            held_out = Labelled.read(test, reading, roles, optional=True, streaming=streaming)
+        splitting = Splitting(held_out, folds, repeats)
+        findings, best = data.study_comparison(
+            job, names, splitting, streaming.cluster, with_model=bool(report)
+        )
     findings = data.completed(findings)
     if contributions:
         findings = studies.with_contributions(findings, best)

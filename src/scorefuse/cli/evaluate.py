@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from scorefuse.base.files import check_outputs
+from scorefuse.cli.cluster import Scale
 from scorefuse.cli.options import By, Pricing, Report
 from scorefuse.cli.output import AsJson, say, say_json, say_table
 from scorefuse.cli.results import extras_summary, figure, outcome_summary, rate, say_extras, say_outcome, span
@@ -36,6 +37,7 @@ def evaluate(
     pricing: Pricing = Pricing(),
     columns: Columns = Columns(),
     reading: Reading = Reading(),
+    scale: Scale = Scale(),
 ) -> None:
     """Measure each detector, and a model, on labelled trials.
 
@@ -56,9 +58,13 @@ def evaluate(
     check_outputs([report], [*files, model, reading.labels_from])
     frozen = None if model is None else load(model)
     roles = columns.roles() if frozen is None else roles_of(frozen, columns)
-    data = Labelled.read(files, reading, roles, by, optional=frozen is not None and columns.group is None)
-    costs = frozen.costs if frozen and not pricing.given else Costs.stated(data.trials, *pricing.values)
-    findings = data.completed(studies.study_evaluation(data.trials, data.roles.lower or (), costs, frozen))
+    optional = frozen is not None and columns.group is None
+    with scale.streaming() as streaming:
+        data = Labelled.read(files, reading, roles, by, optional, streaming=streaming)
+        costs = frozen.costs if frozen and not pricing.given else Costs.stated(data.trials, *pricing.values)
+        findings = data.completed(
+            data.study_evaluation(costs, frozen, () if threshold is None else (threshold,))
+        )
 
     detectors = {name: _figures(each, threshold, intervals) for name, each in findings.detectors.items()}
     fused = findings.fused and _figures(findings.fused, None, intervals)
@@ -101,6 +107,11 @@ def _say(
             rows.append(["  95% interval", "", *(span(*spread[key], show) for key, show in shown), ""])
     say_table(["detector", "positive is", *_COLUMNS.values(), "missing"], rows, left=(0, 1))
     say("EER is on the convex hull; the crossing EER is at the nearest real threshold.")
+    if loosest := max(
+        (max(each.get("tolerances", {"": 0}).values()) for each in [*detectors.values(), fused or {}]),
+        default=0,
+    ):
+        say(f"AUC and minCllr come from counts, and are within {loosest:.1e}; the other figures are exact.")
     for name in [name for name in findings.trials.detectors if name not in detectors]:
         say(f"{name} has no figures: it scored no trial of one of the classes.")
     if threshold is not None:

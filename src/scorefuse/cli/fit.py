@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from scorefuse.base.files import check_outputs
+from scorefuse.cli.cluster import Scale
 from scorefuse.cli.options import Aim, By, Report, settings
 from scorefuse.cli.output import AsJson, say_json, tell
 from scorefuse.cli.results import extras_summary, outcome_summary, say_extras, say_outcome
@@ -29,6 +30,7 @@ def fit(
     aim: Aim = Aim(),
     columns: Columns = Columns(),
     reading: Reading = Reading(),
+    scale: Scale = Scale(),
 ) -> None:
     """Fuse a table's detectors into a model, and say how it does on new trials.
 
@@ -53,9 +55,10 @@ def fit(
 
     check_outputs([output, report], [*files, reading.labels_from])
     chosen = create(method, settings(option))
-    data = Labelled.read(files, reading, columns.roles(), by)
-    job = replace(aim.job(data.trials, data.roles.lower, confidence, threshold), method=chosen)
-    findings = data.completed(studies.study_fit(data.trials, job))
+    with scale.streaming() as streaming:
+        data = Labelled.read(files, reading, columns.roles(), by, streaming=streaming)
+        job = replace(aim.job(data.trials, data.roles.lower, confidence, threshold), method=chosen)
+        findings = data.completed(data.study_fit(job))
     if contributions:
         findings = studies.with_contributions(findings, job)
     assert findings.model is not None

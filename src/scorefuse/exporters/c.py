@@ -119,7 +119,7 @@ def _comment(arrays: dict[str, Sequence[str]]) -> str:
 
 
 def _string(text: str) -> str:
-    """A literal that is safe inside a comment too: whatever could end one, or start a trigraph, is in octal."""
+    """A literal that is safe inside a comment too: what could end one, or be a trigraph, is in octal."""
     plain = re.compile(r"[A-Za-z0-9 _.,:;()+=-]")
     return '"' + "".join(chr(b) if plain.match(chr(b)) else f"\\{b:03o}" for b in text.encode()) + '"'
 

@@ -6,13 +6,13 @@ from typing import Literal, TypeAlias
 
 Output: TypeAlias = Literal["score", "llr", "decision", "usable"]
 
-_COLUMNS: dict[Output, str] = {"score": "fused_score", "llr": "llr", "decision": "decision"}
+COLUMNS: dict[Output, str] = {"score": "fused_score", "llr": "llr", "decision": "decision"}
 
 
 def output_names(taken: Iterable[str]) -> dict[Output, str]:
     """`fused_score`, `llr` and `decision`, each numbered if a column has that name already."""
     names = list(taken)
-    return {output: unused(name, names) for output, name in _COLUMNS.items()}
+    return {output: unused(name, names) for output, name in COLUMNS.items()}
 
 
 def unused(name: str, taken: Iterable[str]) -> str:

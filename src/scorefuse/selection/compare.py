@@ -16,7 +16,7 @@ from scorefuse.metrics.intervals import paired_costs
 from scorefuse.operating.requirement import Requirement
 from scorefuse.operating.threshold import limited_rows
 from scorefuse.selection.job import Job, stated
-from scorefuse.selection.tournament import Entry, Ground, Record, play
+from scorefuse.selection.tournament import Entry, Ground, Player, Record, play
 from scorefuse.trials.arrays import as_inputs, as_trials, check_both_classes
 from scorefuse.trials.table import Trials
 
@@ -74,10 +74,12 @@ def compare(
     return comparison(Ground.of_test(trials, held_out), job, methods)
 
 
-def comparison(ground: Ground, job: Job, methods: Iterable[str | Method] | None = None) -> pl.DataFrame:
+def comparison(
+    ground: Ground, job: Job, methods: Iterable[str | Method] | None = None, player: Player = play
+) -> pl.DataFrame:
     """The table that `compare` documents."""
     entries = contestants(ground.trials, job, methods)
-    return ranking(*play(entries, ground, job), entries, job)
+    return ranking(*player(entries, ground, job), entries, job)
 
 
 def contestants(trials: Trials, job: Job, methods: Iterable[str | Method] | None) -> dict[str, Entry]:

@@ -30,17 +30,19 @@ from scorefuse.trials.table import Codes, Trials
 if TYPE_CHECKING:
     import polars as pl
 
-    from scorefuse.selection.tournament import Ground
+    from scorefuse.methods.method import Method
+    from scorefuse.selection.tournament import Ground, Player
 
 _RIVALS = ("mean", "logistic", "rule")
 _REPORT_SAMPLE = 100_000
 _FEW = 4
 
 
-def study_fit(trials: Trials, job: Job) -> Findings:
-    """Fit a model, and cross-validate it beside the best single detector."""
-    with progress.step("Fitting"):
-        model = fit_model(trials, job).model
+def study_fit(trials: Trials, job: Job, model: Model | None = None) -> Findings:
+    """Fit a model, unless it is given, and cross-validate its job beside the best single detector."""
+    if model is None:
+        with progress.step("Fitting"):
+            model = fit_model(trials, job).model
     parts = validation_folds(trials, job.task.seed)
     outcome = expected_outcome(model, trials, parts, job)
     findings = Findings(trials=trials, lower=model.lower, costs=model.costs, model=model, outcome=outcome)
@@ -74,12 +76,12 @@ def study_evaluation(trials: Trials, lower: tuple[str, ...], costs: Costs, model
 
 
 def study_comparison(
-    trials: Trials, ground: "Ground", job: Job, methods: Sequence[str] | None
+    trials: Trials, ground: "Ground", job: Job, methods: "Sequence[str | Method] | None", player: "Player"
 ) -> tuple[Findings, Job]:
     """Rank the methods. Also return the job of the best one that fuses."""
     from scorefuse.selection.compare import comparison
 
-    table = comparison(ground, job, methods)
+    table = comparison(ground, job, methods, player)
     fitted = table.filter(~table["single"] & table["reason"].is_null())["method"]
     findings = Findings(
         trials=trials,

@@ -1,9 +1,10 @@
 """Runs several jobs on the same splits, so that their costs can be compared in pairs."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from threading import Lock
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,6 +72,9 @@ class Ground:
         test = counted(test)
         everything = np.ones(len(test), dtype=bool)
         return cls(test, [Fold(test, ~everything, everything)], counted(train))
+
+
+Player: TypeAlias = Callable[[Mapping[str, Entry], Ground, Job], tuple[Trials, dict[str, Record]]]
 
 
 def play(entries: Mapping[str, Entry], ground: Ground, job: Job) -> tuple[Trials, dict[str, Record]]:

@@ -52,7 +52,7 @@ def _named_steps(program: Program) -> dict[int, set[int]]:
     steps = program.steps
     named = {at for at in range(len(steps)) if _is_shared(program, at)}
     nesting: list[int] = []
-    for at, step in enumerate(steps):
+    for step in steps:
         own = 3 if step.op in _OPERATORS else 6 * (1 + _entries(step).bit_length() // 4)
         inner = [own if step.args else 15]
         for place, arg in enumerate(step.args):

@@ -1,0 +1,57 @@
+"""`scorefuse apply`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from scorefuse.base.errors import InputError
+from scorefuse.base.files import check_outputs
+from scorefuse.base.words import percent
+from scorefuse.cli.cluster import Cluster
+from scorefuse.cli.output import AsJson, say_json, tell
+from scorefuse.cli.sources import Files, Reading
+
+
+def apply(
+    model: Path,
+    /,
+    *files: Files,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"], allow_leading_hyphen=True)] = None,
+    to: str | None = None,
+    as_json: AsJson = False,
+    reading: Reading = Reading(),
+    cluster: Cluster = Cluster(),
+) -> None:
+    """Decide each trial of a table with a model: the input's columns, then fused_score, llr and decision.
+
+    Parameters
+    ----------
+    model
+        The model file.
+    output
+        Where to write, in the format that the name ends in. Without this, CSV goes to standard output.
+    to
+        The format to write: csv, tsv, parquet, arrow, jsonl, xlsx, kaldi, nist or bob.
+    """
+    from scorefuse.model.file import load
+    from scorefuse.scale.applying import apply_to_files
+
+    output = None if str(output) == "-" else output
+    if as_json and output is None:
+        raise InputError("--json prints a summary, so the decisions need a file: name it with -o")
+    check_outputs([output], [model, *files, reading.labels_from])
+    frozen = load(model)
+    with cluster.connected() as workers:
+        counts, account = apply_to_files(
+            frozen, files, reading.options(frozen.labelling.label), output, to, workers
+        )
+    unit = "trials" if frozen.roles.access is None else f"accesses in {counts.rows:,} rows"
+    share = percent(counts.accepted / counts.decisions)
+    lines = [f"Accepted {counts.accepted:,} of {counts.decisions:,} {unit} ({share})"]
+    if counts.unusable:
+        lines.append(f"With no usable score, all {frozen.on_missing}ed: {counts.unusable:,}")
+    tell([*account, *lines, *([f"Wrote {output}"] if output else [])])
+    if as_json:
+        say_json({**asdict(counts), "rejected": counts.decisions - counts.accepted, "output": str(output)})

@@ -1,0 +1,210 @@
+"""Measures detectors, and a model, on a table that is too large to sort.
+
+One pass counts the scores between bounds that the sample chose. Another fetches the few scores that could
+still change an EER or a least cost, which makes those exact.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from scorefuse.base.arrays import Bools, Floats, Ints
+from scorefuse.metrics.calibration import softplus
+from scorefuse.metrics.costs import Costs
+from scorefuse.model.model import Model
+from scorefuse.scale import cells
+from scorefuse.scale.cells import Cells
+from scorefuse.scale.doubts import doubtful
+from scorefuse.scale.findings import (
+    StreamedEvaluation,
+    StreamedFindings,
+    counted_outcome,
+    decision_counts,
+    kept_whole,
+)
+from scorefuse.scale.survey import Part, Stream
+from scorefuse.selection.outcomes import outcome_of
+from scorefuse.trials.table import Trials
+
+POINTS = 1 << 16  # sampled scores that bound one column's cells
+_ALL_POINTS = 1 << 20  # of all columns together
+MOST_FETCHED = 4_000_000  # scores, in one pass
+
+
+@dataclass(frozen=True, eq=False)
+class _Columns:
+    """Gives each detector's oriented scores by its position, and after them the fused score."""
+
+    lower: tuple[str, ...]
+    model: Model | None
+    prices: Floats | None  # how many times each kind of negative counts, where kinds have their own costs
+
+    def scores(self, trials: Trials, column: int) -> Floats:
+        if self.model is not None and column == len(trials.detectors):
+            return self.model.run(trials, ("score",), n_jobs=1)[:, 0]
+        return (
+            -trials.scores[:, column] if trials.detectors[column] in self.lower else trials.scores[:, column]
+        )
+
+    def classes(self, trials: Trials) -> list[tuple[Bools, Floats | None]]:
+        """The rows and the weights of the positives, the negatives and perhaps the priced negatives."""
+        counted = True if trials.weights is None else trials.weights > 0
+        classes = [(trials.labels & counted, trials.weights), (~trials.labels & counted, trials.weights)]
+        if self.prices is None or trials.kinds is None:
+            return classes
+        return [*classes, (classes[1][0], trials.counts * self.prices[trials.kinds.codes])]
+
+
+class _Tally(NamedTuple):
+    """What a pass counts of one column. Tallies add up field by field."""
+
+    weights: Floats
+    rows: Ints
+    losses: Floats  # of the positives and the negatives, with the scores as log-likelihood ratios
+    missing: float
+
+
+def study_evaluation(
+    stream: Stream, costs: Costs, model: Model | None = None, thresholds: Sequence[float] = ()
+) -> StreamedFindings:
+    """The findings of `studies.study_evaluation`. Counts are exact at `thresholds` too."""
+    sample, lower = stream.sample, stream.roles.lower or ()
+    columns = _Columns(lower, model, _prices(sample, costs))
+    width = len(sample.detectors) + (model is not None)
+    marks = [
+        costs.bayes_threshold,
+        *thresholds,
+        *(-each for each in thresholds),
+        model.threshold if model else 0.0,
+    ]
+    points = min(POINTS, _ALL_POINTS // width)
+    bounds = {at: _first_bounds(columns.scores(sample, at), sample, points, marks) for at in range(width)}
+    tallies, decisions = _count(stream, columns, bounds)
+    found = {
+        at: Cells(bounds[at], *each[:2]) for at, each in tallies.items() if each.weights[:2].any(axis=1).all()
+    }
+    found = _settled(stream, columns, found, costs)
+
+    def evaluation(at: int) -> StreamedEvaluation:
+        is_lower = at < len(sample.detectors) and sample.detectors[at] in lower
+        resampled = sample.groups is not None or columns.prices is not None
+        trials = sample.with_scores(columns.scores(sample, at)) if resampled else None
+        return StreamedEvaluation.of_cells(
+            found[at], tallies[at].losses, costs, is_lower, tallies[at].missing, trials
+        )
+
+    outcome = None
+    if model is not None:
+        outcome = counted_outcome(
+            replace(outcome_of(model, kept_whole(sample), "these trials"), costs=costs), decisions
+        )
+    return StreamedFindings(
+        trials=sample,
+        lower=lower,
+        costs=costs,
+        model=model,
+        outcome=outcome,
+        stream=stream,
+        measured={name: evaluation(at) for at, name in enumerate(sample.detectors) if at in found},
+        measured_fused=evaluation(width - 1) if model else None,
+    )
+
+
+def _prices(sample: Trials, costs: Costs) -> Floats | None:
+    remixed = costs.remixed(sample)
+    if remixed is sample or sample.kinds is None:
+        return None
+    priced, plain = (np.bincount(sample.kinds.codes + 1, each.counts)[1:] for each in (remixed, sample))
+    return np.divide(priced, plain, out=np.ones(len(plain)), where=plain > 0)
+
+
+def _first_bounds(scores: Floats, sample: Trials, points: int, marks: Sequence[float]) -> Floats:
+    """Evenly spaced ranks of each class, so that a rare one is resolved as finely as a common one."""
+    classes = [np.sort(scores[rows]) for rows in (sample.labels, ~sample.labels)]
+    spaced = [each[:: math.ceil(2 * len(each) / points)] for each in classes if len(each)]
+    return cells.around(np.concatenate([*spaced, marks]))
+
+
+def _count(
+    stream: Stream, columns: _Columns, bounds: Mapping[int, Floats]
+) -> tuple[dict[int, _Tally], Floats]:
+    totals: dict[int, _Tally] = {}
+    decisions = np.zeros(())
+    for tallies, decided in stream.map("Counting", partial(_count_part, columns, bounds)):
+        decisions = decisions + decided
+        for at, tally in tallies.items():
+            before = totals.get(at, (np.zeros(1), np.zeros(1, dtype=np.int64), 0.0, 0.0))
+            totals[at] = _Tally(*(old + new for old, new in zip(before, tally, strict=True)))
+    return totals, decisions
+
+
+def _count_part(
+    columns: _Columns, bounds: Mapping[int, Floats], part: Part
+) -> tuple[dict[int, _Tally], Floats]:
+    trials, decisions = part.trials, np.zeros(())
+    classes = [(np.flatnonzero(rows), weights) for rows, weights in columns.classes(trials)]
+    tallies = {}
+    for at in bounds:
+        if columns.model is not None and at == len(trials.detectors):
+            scores, accepted, usable = columns.model.run(trials, ("score", "decision", "usable"), n_jobs=1).T
+            decisions = decision_counts(trials, accepted > 0, usable > 0)
+        else:
+            scores = columns.scores(trials, at)
+        tallies[at] = _tally(bounds[at], scores, classes)
+    return tallies, decisions
+
+
+def _tally(bounds: Floats, scores: Floats, classes: Sequence[tuple[Ints, Floats | None]]) -> _Tally:
+    counts, losses, missing = [], [], []
+    for sign, (rows, weights) in zip((-1, 1, 1), classes, strict=False):
+        values, own = scores[rows], None if weights is None else weights[rows]
+        gaps = np.isnan(values)
+        missing.append(float(np.count_nonzero(gaps) if own is None else own[gaps].sum()))
+        if missing[-1]:
+            values, own = values[~gaps], None if own is None else own[~gaps]
+        loss = softplus(sign * values)
+        losses.append(loss.sum() if own is None else (loss * own).sum())
+        counts.append(cells.count(bounds, values, own))
+    totals = np.array([each for each, _ in counts])
+    compact = totals if totals.dtype.kind == "f" else totals.astype(np.uint32)  # it may cross a network
+    return _Tally(
+        compact, (counts[0][1] + counts[1][1]).astype(np.uint32), np.array(losses[:2]), sum(missing[:2])
+    )
+
+
+def _settled(stream: Stream, columns: _Columns, found: dict[int, Cells], costs: Costs) -> dict[int, Cells]:
+    """Open the cells that are in doubt. Those that hold too many scores are cut finer first."""
+    found, most = dict(found), MOST_FETCHED // max(len(found), 1)
+    unsettled = list(found)
+    while unsettled := [at for at in unsettled if doubtful(found[at], costs, margin=False).any()]:
+        chosen = {at: doubtful(found[at], costs, margin=True) for at in unsettled}
+        if crowded := [at for at in unsettled if found[at].rows[chosen[at]].sum() > most]:
+            chosen |= {at: doubtful(found[at], costs, margin=False) for at in crowded}
+        if crowded := [at for at in crowded if found[at].rows[chosen[at]].sum() > most]:
+            bounds = {at: found[at].finer_bounds(chosen[at], POINTS) for at in crowded}
+            found |= {
+                at: Cells(bounds[at], *each[:2]) for at, each in _count(stream, columns, bounds)[0].items()
+            }
+            continue
+        ranges = {at: found[at].ranges(chosen[at]) for at in unsettled}
+        fetched = list(stream.map("Refining", partial(_fetch_part, columns, ranges)))
+        for at in unsettled:
+            scores, *weights = np.concatenate([each[at] for each in fetched], axis=1)
+            found[at] = found[at].opened(chosen[at], scores, np.array(weights))
+    return found
+
+
+def _fetch_part(columns: _Columns, ranges: Mapping[int, Floats], part: Part) -> dict[int, Floats]:
+    """For each column, the scores within its ranges, and under them their weight in each class."""
+    fetched = {}
+    for at in ranges:
+        scores = columns.scores(part.trials, at)
+        rows = cells.within(ranges[at], scores)
+        near = part.trials.take(rows)
+        weights = [members * (1.0 if each is None else each) for members, each in columns.classes(near)]
+        fetched[at] = np.array([scores[rows], *weights])[:, near.counts > 0]
+    return fetched

@@ -1,0 +1,188 @@
+"""Reads a large table once for a sample of it, which then settles what each column and label means."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats, Ints
+from scorefuse.base.errors import InputError
+from scorefuse.scale.parts import Parts
+from scorefuse.scale.workers import Result
+from scorefuse.trials.contents import content
+from scorefuse.trials.labels import MAX_CLASSES
+from scorefuse.trials.roles import Roles, codes_of, model_inputs, weights_of
+from scorefuse.trials.sourced import Table, stack
+from scorefuse.trials.table import Codes, Trials
+
+PER_CLASS = 200_000  # rows of each label, and of each kind of negative, in a sample
+_PART_BITS = 40
+
+
+def addresses(part: int, rows: Ints) -> Ints:
+    """One number for each row of the whole table."""
+    return (part << _PART_BITS) + rows
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """Some rows of a table, and the number of rows that each stands for."""
+
+    table: Table
+    shares: Floats
+    addresses: Ints
+
+    @classmethod
+    def of(cls, part: int, table: Table, rows: Ints, shares: Floats) -> "Drawn":
+        bare = replace(table, frame=table.frame[rows], locate=_unplaced)  # so that the part itself is let go
+        return cls(bare, shares, addresses(part, rows))
+
+    @classmethod
+    def joined(cls, each: Iterable["Drawn"], parts: Parts) -> "Drawn":
+        drawn = list(each)
+        table = stack([one.table for one in drawn], parts.head.name)
+        places = np.concatenate([one.addresses for one in drawn])
+
+        def locate(row: int, column: str) -> str:
+            return parts.locate(*divmod(int(places[row]), 1 << _PART_BITS), column)
+
+        table = replace(table, frame=table.frame.rechunk(), locate=locate, account=parts.head.account)
+        return cls(table, np.concatenate([one.shares for one in drawn]), places)
+
+    def weighed(self, trials: Trials) -> Trials:
+        """The trials that `table` holds, weighted to stand for all."""
+        return replace(trials, weights=trials.counts * self.shares)
+
+
+def _unplaced(*_: object) -> str:
+    return "a sampled row"
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    parts: Parts
+    drawn: Drawn
+    rows: int
+
+    @classmethod
+    def take(cls, parts: Parts, roles: Roles) -> "Survey":
+        """Sample every label and kind. The weights of each add up to its exact count."""
+        head = parts.head
+        head.column(roles.label, "the labels (name another with --label)")
+        named = {head.find(name) for name in roles.columns}
+        # A sample would no longer show that a column merely counts rows.
+        columns = [
+            name for name in head.frame.columns if name in named or content(head, name) != "row numbers"
+        ]
+        found = list(parts.map("Sampling", partial(_sample, roles, PER_CLASS / parts.rows), columns))
+        return cls(parts, Drawn.joined((drawn for _, drawn in found), parts), sum(rows for rows, _ in found))
+
+    @property
+    def table(self) -> Table:
+        return self.drawn.table.noting(
+            f"{self.rows:,} rows are streamed; notes and subgroups rest on {len(self.drawn.table):,} of them"
+        )
+
+    def settled(self, trials: Trials, roles: Roles) -> "Stream":
+        """Go on with the trials and roles that `labelled_trials` made of `table`."""
+        labels = codes_of(self.drawn.table, roles.label)
+        examples = np.unique(labels.codes, return_index=True)[1]
+        kinds = trials.kinds or Codes(np.full(len(trials), -1), ())
+        meanings = {
+            labels.levels[labels.codes[row]]: (bool(trials.labels[row]), int(kinds.codes[row]))
+            for row in examples
+        }
+        return Stream(self, self.drawn.weighed(trials), _Reader(roles, meanings, kinds.levels))
+
+
+def _sample(roles: Roles, rate: float, part: int, table: Table) -> tuple[int, Drawn]:
+    strata = _strata(table, roles)
+    name = table.find(roles.weight or "sample_weight")
+    weights = None if name is None else weights_of(table, name)
+    rng, most = np.random.default_rng(part), math.ceil(rate * len(table))
+    rows, shares = [], []
+    for stratum in np.flatnonzero(np.bincount(strata)):
+        members = np.flatnonzero(strata == stratum)
+        if weights is not None and weights[members].any():
+            members = members[weights[members] > 0]
+        chosen = rng.choice(members, min(most, len(members)), replace=False)
+        share = np.full(len(chosen), float(len(members) // len(chosen)))
+        share[: len(members) % len(chosen)] += 1  # whole numbers, which add up exactly
+        if weights is not None and weights[members[0]] and len(chosen) < len(members):
+            share *= weights[members].sum() / (weights[chosen] * share).sum()
+        rows.append(chosen)
+        shares.append(share)
+    order = np.argsort(np.concatenate(rows))
+    return len(table), Drawn.of(part, table, np.concatenate(rows)[order], np.concatenate(shares)[order])
+
+
+def _strata(table: Table, roles: Roles) -> Ints:
+    """A small number for each pair of a label and a kind."""
+    strata = np.zeros(len(table), dtype=np.int64)
+    for name in filter(None, (roles.label, roles.kind and table.find(roles.kind))):
+        column = codes_of(table, table.column(name, "the labels"))
+        if len(column.levels) > MAX_CLASSES:
+            raise InputError(
+                f"{table.name}, column {name!r}: {len(column.levels):,} values are too many for classes"
+            )
+        strata = strata * (len(column.levels) + 1) + column.codes + 1
+    return strata
+
+
+class Part(NamedTuple):
+    number: int
+    table: Table
+    trials: Trials  # without groups, whose codes would mean nothing outside this part
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Makes trials of a part, which by itself may lack a class or a kind."""
+
+    roles: Roles
+    meanings: Mapping[str, tuple[bool, int]]  # of each label: whether it is positive, and its kind
+    kinds: tuple[str, ...]
+
+    def call(self, function: Callable[[Part], Result], number: int, table: Table) -> Result:
+        roles, table = self.roles, table.spelled_like(self.roles.beside_scores)
+        labels = codes_of(table, roles.label)
+        positive, kind = (
+            np.array(each) for each in zip(*map(self.meanings.__getitem__, labels.levels), strict=True)
+        )
+        is_positive, kinds = positive[labels.codes], None
+        if roles.kind is not None:
+            kinds = Codes(
+                np.where(is_positive, -1, codes_of(table, roles.kind).among(self.kinds)), self.kinds
+            )
+        elif self.kinds:
+            kinds = Codes(kind[labels.codes], self.kinds)
+        inputs = model_inputs(table, roles.scores or (), roles.side, roles.missing)
+        weights = None if roles.weight is None else weights_of(table, roles.weight)
+        return function(
+            Part(number, table, Trials(**vars(inputs), labels=is_positive, weights=weights, kinds=kinds))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """A large table of trials."""
+
+    survey: Survey
+    sample: Trials  # weighted, so that its totals are the table's
+    _reader: _Reader
+
+    @property
+    def roles(self) -> Roles:
+        return self._reader.roles
+
+    def map(
+        self, title: str, function: Callable[[Part], Result], every_column: bool = False
+    ) -> Iterator[Result]:
+        """One pass over the table, which by default reads only the columns that a part's trials hold."""
+        columns = (
+            self.survey.drawn.table.frame.columns if every_column else replace(self.roles, group=()).columns
+        )
+        return self.survey.parts.map(title, partial(self._reader.call, function), columns)

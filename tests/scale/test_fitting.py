@@ -1,0 +1,95 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import scorefuse as sf
+from scorefuse.scale.jobs import Data, Source
+from scorefuse.scale.sampling import Halves, hard_sample
+from scorefuse.scale.workers import Streaming
+from scorefuse.selection.job import Job
+from scorefuse.trials.options import ReadOptions
+from scorefuse.trials.roles import Roles
+from tests.scale.tables import synthetic
+
+FRESH = synthetic(100_000, seed=1)
+
+
+def streamed(path):
+    return Data.of(Source.of_files([path], ReadOptions(), Streaming(max_rows=0)), Roles())
+
+
+def rates(model, frame):
+    accepted, labels = model.decide(frame), frame["label"].to_numpy() == 1
+    return accepted[~labels].mean(), 1 - accepted[labels].mean()
+
+
+@pytest.mark.parametrize("method", ["logistic", "mean", "rule", "boosting"])
+def test_a_streamed_fit_is_about_as_good_as_a_whole_one(table, method):
+    whole, sampled = (sum(rates(sf.scale.fit(table, method, max_rows=rows), FRESH)) for rows in (None, 0))
+    assert sampled < 1.12 * whole
+
+
+def test_the_sample_keeps_the_rare_class_and_the_hardest_cases(tmp_path):
+    frame = synthetic(60_000, share=0.005).sort("label").select("smooth", "label")
+    frame.write_parquet(tmp_path / "t.parquet")
+    data = streamed(tmp_path / "t.parquet")
+    drawn = hard_sample(data.stream, data.trials, Job.stated(data.trials, method="mean")).trials
+    assert len(drawn) < 3000
+    assert drawn.labels.sum() == drawn.positives == frame["label"].sum()
+    assert drawn.negatives == pytest.approx(60_000, rel=0.1)
+    assert np.isin(frame.filter(label=0)["smooth"].top_k(50), drawn.scores[drawn.weights == 1, 0]).all()
+
+
+@pytest.mark.parametrize("method", ["logistic", "rule"])
+def test_a_limit_with_no_margin_is_met_on_exact_counts(table, method):
+    model = sf.scale.fit(table, method, require="fpr<=1%", confidence=None, max_rows=0)
+    assert 0.009 < rates(model, pl.read_parquet(table))[0] <= 0.01
+
+
+def test_the_equal_error_threshold(table):
+    fpr, fnr = rates(sf.scale.fit(table, "logistic", threshold="eer", max_rows=0), pl.read_parquet(table))
+    assert fpr == pytest.approx(fnr, abs=1e-3)
+
+
+@pytest.mark.parametrize(("method", "subjects"), [("logistic", False), ("rule", False), ("logistic", True)])
+def test_a_certificate_counts_every_trial_that_was_kept_back(tmp_path, method, subjects):
+    frame = synthetic(40_000)
+    frame = frame.with_columns(subject=np.arange(40_000) % 2000) if subjects else frame
+    frame.write_parquet(tmp_path / "t.parquet")
+    model = sf.scale.fit(tmp_path / "t.parquet", method, require="tpr>=0.95", max_rows=0)
+    stream = streamed(tmp_path / "t.parquet").stream
+    kept = np.concatenate(list(stream.map("", lambda part: Halves(stream.roles, 0).of_part(part)[1], True)))
+    positives = frame.filter(kept & (frame["label"] == 1).to_numpy())
+    [evidence] = model.certificate.evidence
+    assert (evidence.trials, evidence.errors) == (len(positives), np.sum(~model.decide(positives)))
+    assert evidence.holds and model.certificate.exact != subjects
+    assert 0.015 < rates(model, FRESH)[1] < 0.055  # the fresh trials are a sample too
+
+
+def test_too_few_trials_to_certify(table):
+    with pytest.raises(sf.RequirementError, match="kept from fitting"):
+        sf.scale.fit(table, "logistic", require="tpr>=0.99999", max_rows=0)
+
+
+def test_fit_and_compare_commands_say_what_they_measured_on(cli, table, tmp_path):
+    status, out, _ = cli(
+        "fit", table, "-o", tmp_path / "m.json", "--method", "lda", "--max-rows", 0, "--json"
+    )
+    found = json.loads(out)
+    assert (status, found["rows"], found["positives"]) == (0, 40_000, pl.read_parquet(table)["label"].sum())
+    assert "weighted sample" in found["held_out"]["source"] and "subject" not in found["held_out"]["source"]
+    low, high = found["held_out"]["intervals"]["cost"]
+    assert low < sum(rates(sf.load(tmp_path / "m.json"), FRESH)) < high
+
+    status, out, _ = cli("compare", table, "--methods", "lda,mean", "--max-rows", 0, "--by", "tied", "--json")
+    assert status == 0
+    assert "weighted sample" in json.loads(out)["source"]
+
+
+def test_unknown_options_and_inputs_are_refused(table):
+    with pytest.raises(sf.InputError, match="did you mean 'require'"):
+        sf.scale.fit(table, requires="tpr>=0.9")
+    with pytest.raises(sf.InputError, match="Dask DataFrame"):
+        sf.scale.evaluate(FRESH)
