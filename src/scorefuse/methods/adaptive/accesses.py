@@ -5,12 +5,11 @@ Poh (2006) uses two trainable methods that the text at hand does not define; our
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from scorefuse.base.errors import InputError
-from scorefuse.base.words import choices
 from scorefuse.methods.adaptive.validation import choose
 from scorefuse.methods.adaptive.wrapping import (
     Columns,
@@ -27,6 +26,7 @@ from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.bounds import fit_bounds
 from scorefuse.methods.normalize.catalog import fit_normalizer
 from scorefuse.methods.registry import create, name_of
+from scorefuse.methods.score.options import check_choice
 from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
@@ -63,8 +63,7 @@ class PerAccess(Wrapper):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.pool not in get_args(Pooling):
-            raise InputError(f"unknown pool {self.pool!r}: {choices(str(self.pool), get_args(Pooling))}")
+        check_choice("pool", self.pool, Pooling)
         if self.pool not in ("auto", "llr") and roles_read(self.inner):
             raise InputError(
                 f"{name_of(self.inner)} reads each sample's side columns, so it needs pool='llr'"

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from scorefuse.methods.adaptive.ordering import candidate_orders
 from scorefuse.methods.adaptive.target import Target
 from scorefuse.methods.adaptive.wrapping import Columns, Wrapper, likelihood_ratio, roles_read
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.score.options import check_number
 from scorefuse.methods.score.solvers.weighting import balanced
 from scorefuse.model.forms.cascade import MAX_STAGES, Stage, Stages, StagesMargin
 from scorefuse.model.forms.columns import Select
@@ -44,17 +44,16 @@ class Cascade(Wrapper):
     """
 
     prices: Mapping[str, float] | Sequence[float] | None = None
-    tolerance: float = 0.04
+    tolerance: float = 0.08
     order: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if "access" in roles_read(self.inner):
             raise InputError("a cascade's stages cannot pool samples: give access= to the cascade itself")
         prices = self.prices.values() if isinstance(self.prices, Mapping) else self.prices
-        for name, values in (("a price", () if prices is None else prices), ("tolerance", [self.tolerance])):
-            for value in values:
-                if not (isinstance(value, Real) and 0 <= value < math.inf):
-                    raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}")
+        for price in () if prices is None else prices:
+            check_number("a price", price, 0.0)
+        check_number("tolerance", self.tolerance, 0.0)
         if self.order is not None and not 0 < len(set(self.order)) == len(self.order):
             raise InputError(f"order must name one or more detectors, each once, not {listed(self.order)}")
 
@@ -145,7 +144,15 @@ class _Plans:
         present = ~np.isnan(trials.scores.T[list(order)])
         target = Target(trials, scores[-1].copy(), self.task, self.tolerance)
         traffic = balanced(trials, prior)
-        course = Course(scores - target.threshold, present, self.prices[list(order)], traffic, target.gains)
+        course = Course(
+            scores - target.threshold,
+            present,
+            self.prices[list(order)],
+            traffic,
+            target.gains,
+            trials.labels,
+            target.one_error,
+        )
         return course, course.cheapest(target.is_met)
 
     def _stage(self, run: tuple[int, ...], exits: Exits, last: bool) -> Stage:

@@ -15,6 +15,8 @@ from scorefuse.base.arrays import Bools, Floats, Ints
 
 # How far from the threshold an exit may be, in units of log-likelihood ratio. Infinity never stops.
 _DISTANCES = np.concatenate(([0.0], np.geomspace(0.05, 60, 126), [np.inf]))
+_TAIL = 12  # the most extreme trials, whose spacing says how fast their class thins out
+_LEAST_DECAY = 0.25
 _PASSES = 2
 _LOG_RATES = (-4.0, 24.0)
 _BISECTIONS = 10
@@ -36,15 +38,19 @@ class Course:
     prices: Floats  # of each stage
     shares: Floats  # each trial's share of the traffic
     gains: Floats  # what accepting each trial saves
+    labels: Bools
+    one_error: tuple[
+        float, float
+    ]  # what is counted for accepting one negative, and for rejecting one positive
 
-    def cheapest(self, good_enough: Callable[[Floats], bool]) -> Exits:
-        """The exits of lowest mean price whose margins are good enough, or none at all."""
+    def cheapest(self, good_enough: Callable[[Floats, float], bool]) -> Exits:
+        """The exits of lowest mean price whose margins and unseen cost are good enough, or none at all."""
         never = np.full(len(self.prices) - 1, np.inf)
         best, (low, high) = Exits(never, never), _LOG_RATES
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             exits = self._balanced(np.exp(middle) * (self.prices.sum() or 1.0))
-            if good_enough(self.margins(exits)):
+            if good_enough(self.margins(exits), self._unseen_cost(exits)):
                 best, high = min(exits, best, key=self.price), middle
             else:
                 low = middle
@@ -71,6 +77,30 @@ class Course:
         return float(self.prices @ (self.reached(exits) @ self.shares))
 
     @cached_property
+    def _unseen(self) -> Floats:
+        """Stages x (above, below) x distances: the cost of errors that are too rare for these trials to show.
+
+        One more trial is as likely as any of these to be its class's most extreme. So each exit is charged one
+        error, and less only as far as it lies beyond the trials that all the detectors together get right.
+        Among those trials it is charged more, as it was placed to suit them.
+        """
+        costs = np.zeros((len(self.prices) - 1, 2, len(_DISTANCES)))
+        right = (self.leads[-1] >= 0) == self.labels
+        for cost, leads, present in zip(costs, self.leads, self.present, strict=False):
+            for side, wrongness in enumerate((leads, -leads)):
+                tail = np.sort(wrongness[right & present & (self.labels == side)])[-_TAIL:]
+                extreme, decay = (tail[-1], tail.mean() - tail[0]) if len(tail) else (0.0, 1.0)
+                beyond = np.maximum(_DISTANCES - extreme, 0) / max(decay, _LEAST_DECAY)
+                passed = len(tail) - tail.searchsorted(_DISTANCES)
+                cost[side] = self.one_error[side] * np.exp(-beyond) * np.sqrt(1 + passed)
+        return costs
+
+    def _unseen_cost(self, exits: Exits) -> float:
+        chosen = _DISTANCES.searchsorted(np.column_stack(exits))
+        costs = np.take_along_axis(self._unseen, chosen[:, :, None], axis=2).sum(axis=(1, 2))
+        return float(costs @ self.reached(exits)[:-1].any(axis=1))
+
+    @cached_property
     def _bins(self) -> Ints:
         """The farthest exit that each trial passes: those above, then those below. The last bin passes none."""
         early, size = self.leads[:-1], len(_DISTANCES)
@@ -88,7 +118,10 @@ class Course:
                 going_on = ahead + self.prices[at + 1] * self.shares
                 saved = np.bincount(self._bins[at], (going_on - answering[at]) * reached[at], 2 * size + 1)
                 # Summed from the far end, so that of equally good exits the most careful comes first.
-                chosen = size - 1 - saved[:-1].reshape(2, size)[:, ::-1].cumsum(axis=1).argmax(axis=1)
+                merits = (
+                    saved[:-1].reshape(2, size)[:, ::-1].cumsum(axis=1) - rate * self._unseen[at, :, ::-1]
+                )
+                chosen = size - 1 - merits.argmax(axis=1)
                 exits.above[at], exits.below[at] = _DISTANCES[chosen]
                 stops = np.append(np.arange(size) >= chosen[:, None], False)
                 ahead = np.where(stops[self._bins[at]], answering[at], going_on)

@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from scorefuse.base.errors import InputError
-from scorefuse.base.words import choices, listed
+from scorefuse.base.words import listed
 from scorefuse.methods.adaptive.measures import PIECES, Reliability, finite, fit_terms
 from scorefuse.methods.adaptive.standard import Standard
 from scorefuse.methods.adaptive.validation import Choice, choose
 from scorefuse.methods.adaptive.wrapping import Wrapper, behind, check_role, per_sample, without
 from scorefuse.methods.method import Fit, Method, Task
-from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalizer
+from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer
 from scorefuse.methods.registry import create
 from scorefuse.methods.score.logistic import Logistic
+from scorefuse.methods.score.options import check_choice
 from scorefuse.methods.score.solvers.em import Components
 from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.model.chain import transform
@@ -27,10 +28,11 @@ from scorefuse.model.forms.quality import Interactions, Measure, QualityMean
 from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Codes, Trials
 
+Weights: TypeAlias = Literal["auto", "given", "learned"]
+
 MAX_MEASURES = 50
 MAX_INTERACTIONS = 2000
 
-_WEIGHTS = ("auto", "given", "learned")
 _SAMPLE = 20_000  # of each class
 _LEAST_WEIGHT = 1e-12  # as a share of the largest, so that detectors which all have none share alike
 
@@ -116,6 +118,8 @@ class QualityGmm(Method):
         else:
             front, scores, notes = (), trials.scores, []
         numbers = [name for name in names if name not in categories]
+        if numbers:
+            notes.append(f"The mixtures also span the quality in {listed(numbers)}.")
         joined = Branches(chains=((), *((Measure(column=name), Select(columns=(0,))) for name in numbers)))
         columns = np.column_stack([scores, *(trials.side[name] for name in numbers)])
         mixtures = create("gmm", {"components": self.components})
@@ -138,13 +142,12 @@ class QualitySum(Method):
     """
 
     reads = frozenset({"quality"})
-    weights: Literal["auto", "given", "learned"] = "auto"
+    weights: Weights = "auto"
     normalize: Normalize = "logistic"
 
     def __post_init__(self) -> None:
-        normalizer(self.normalize)
-        if self.weights not in _WEIGHTS:
-            raise InputError(f"unknown weights {self.weights!r}: {choices(str(self.weights), _WEIGHTS)}")
+        check_choice("weights", self.weights, Weights)
+        check_choice("normalize", self.normalize, Normalize)
 
     def fit(self, trials: Trials, task: Task) -> Fit:
         _check(self, trials)

@@ -9,20 +9,21 @@ import numpy as np
 from scorefuse.base.arrays import Floats
 from scorefuse.methods.method import Task
 from scorefuse.metrics.costs import Costs
-from scorefuse.operating.requirement import Limit
+from scorefuse.operating.requirement import Requirement
 from scorefuse.operating.threshold import Cuts
 from scorefuse.trials.table import Trials
 
 _FARTHEST = 30.0  # thresholds beyond this log-likelihood ratio are all alike
 _CAUTION = 2.0  # standard errors to keep clear of two limits
+_TRUSTED_ERRORS = 100  # with this many errors to count, labels get three quarters of the weight
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
     """The error target on some trials, given parallel fusion's log-likelihood ratio of each.
 
-    A few counted errors say little about new trials. So a cascade is also held to the errors that parallel
-    fusion's own probabilities expect, to which every trial contributes.
+    A few counted errors say little about new trials, so each label is blended with parallel fusion's
+    probability, to which every trial contributes. A limit on one rate acts as the costs that it implies.
     """
 
     trials: Trials
@@ -36,94 +37,78 @@ class Target:
         if self.task.requirement is None:
             return self.task.costs.bayes_threshold
         cuts = Cuts(self.parallel, self.trials)
-        return min(max(cuts.gaps.threshold(self._best_gap(cuts)[0]), -_FARTHEST), _FARTHEST)
+        gap, _ = _best_gap(cuts, self.task.requirement, self.task.costs)
+        return min(max(cuts.gaps.threshold(gap), -_FARTHEST), _FARTHEST)
+
+    @cached_property
+    def _error_costs(self) -> tuple[float, float]:
+        """The cost of accepting one negative, and of rejecting one positive."""
+        costs = Costs(prior=1 / (1 + math.exp(min(max(self.threshold, -_FARTHEST), _FARTHEST))))
+        return costs.fpr_weight / self.trials.negatives, costs.fnr_weight / self.trials.positives
+
+    @property
+    def one_error(self) -> tuple[float, float]:
+        """What one more label on the wrong side would add: a negative accepted, and a positive rejected."""
+        return self._trust * self._error_costs[0], self._trust * self._error_costs[1]
 
     @cached_property
     def gains(self) -> Floats:
-        """What accepting each trial saves, half by its label and half by its probability."""
-        return (self._counted[0] - self._counted[1] + self._expected[0] - self._expected[1]) / 2
+        """What accepting each trial saves."""
+        # A search will find some way to put a few of parallel fusion's errors right, and that is mostly luck.
+        wrong = (self.parallel >= self.threshold) != self.trials.labels
+        trust = np.where(wrong, 2 * self._trust - 1, self._trust)
+        chance = self._chance + trust * (self.trials.labels - self._chance)
+        return self.trials.counts * (chance * self._error_costs[1] - (1 - chance) * self._error_costs[0])
 
-    def is_met(self, margins: Floats) -> bool:
-        """Whether accepting the margins of 0 or more, or of some other value under limits, is good enough."""
-        if self._has_room(margins):
-            return True
-        extra = self._loss(self._expected, margins) - self._loss(self._expected, self._leads)
-        return (
-            extra <= self.tolerance * self._expected_base
-            and self._counted_loss(margins) <= self._counted_allowance
-        )
-
-    @cached_property
-    def _leads(self) -> Floats:
-        return self.parallel - self.threshold
+    def is_met(self, margins: Floats, unseen: float) -> bool:
+        """Whether to accept these margins from 0 up, at a further cost of `unseen`, is good enough."""
+        extra = self._parallel_gain - self.gains @ (margins >= 0) + unseen
+        return extra <= self._allowance or self._has_room(margins)
 
     @cached_property
-    def _costs(self) -> Costs:
-        """Costs whose cheapest threshold is `threshold`."""
-        return Costs(prior=1 / (1 + math.exp(self.threshold)))
-
-    def _stakes(self, positive: Floats) -> tuple[Floats, Floats]:
-        """What rejecting and what accepting each trial costs, given its chance of being positive."""
-        trials, costs = self.trials, self._costs
-        return (
-            trials.counts * positive * (costs.fnr_weight / trials.positives),
-            trials.counts * (1 - positive) * (costs.fpr_weight / trials.negatives),
-        )
-
-    @cached_property
-    def _counted(self) -> tuple[Floats, Floats]:
-        return self._stakes(self.trials.labels.astype(np.float64))
-
-    @cached_property
-    def _expected(self) -> tuple[Floats, Floats]:
+    def _chance(self) -> Floats:
         log_odds = self.parallel + math.log(self.trials.positives / self.trials.negatives)
-        return self._stakes(np.exp(-np.logaddexp(0, -log_odds)))
-
-    @staticmethod
-    def _loss(stakes: tuple[Floats, Floats], margins: Floats) -> float:
-        return float(np.where(margins >= 0, stakes[1], stakes[0]).sum())
+        return np.exp(-np.logaddexp(0, -log_odds))
 
     @cached_property
-    def _free_rate(self) -> str | None:
-        return self.task.requirement and self.task.requirement.free_rate
+    def _parallel_gain(self) -> float:
+        return float(self.gains @ (self.parallel >= self.threshold))
+
+    def _errors(self, positive: Floats) -> Floats:
+        """Parallel fusion's false positives and misses, given each trial's chance of being positive."""
+        accepted, counts = self.parallel >= self.threshold, self.trials.counts
+        return np.array([counts @ (accepted * (1 - positive)), counts @ (~accepted * positive)])
 
     @cached_property
-    def _expected_base(self) -> float:
-        """Parallel fusion's expected cost; under one limit, only that of the rate left free."""
-        misses, false = self._expected
-        kept = misses * (self._free_rate != "fpr"), false * (self._free_rate != "fnr")
-        return self._loss(kept, self._leads)
+    def _counted(self) -> Floats:
+        return self._errors(self.trials.labels.astype(np.float64))
 
     @cached_property
-    def _counted_allowance(self) -> float:
-        loss = self._counted_loss(self._leads)
-        return loss + self.tolerance * max(loss, self._expected_base)
+    def _trust(self) -> float:
+        return float(1 - 0.5 * _TRUSTED_ERRORS / (self._counted.min() + _TRUSTED_ERRORS))
 
-    def _counted_loss(self, margins: Floats) -> float:
-        if self._free_rate is None:
-            return self._loss(self._counted, margins)
-        cuts = Cuts(margins, self.trials)
-        gap = self._best_gap(cuts)[0]
-        if self._free_rate == "fpr":
-            return self._costs.of(float(cuts.rates(Limit("fpr", 1.0))[gap]), 0.0)
-        return self._costs.of(0.0, float(cuts.rates(Limit("fnr", 1.0))[gap]))
+    @cached_property
+    def _allowance(self) -> float:
+        """The tolerated share of parallel fusion's cost; under one limit, of that of the rate left free."""
+        free = self.task.requirement and self.task.requirement.free_rate
+        prices = np.multiply(self._error_costs, [free != "fnr", free != "fpr"])
+        counted, expected = prices @ self._counted, prices @ self._errors(self._chance)
+        # Training errors run low, the more so the fewer they are.
+        optimism = prices.sum() + 2 * (1 - self._trust) * max(expected - counted, 0)
+        return float(self.tolerance * (counted + optimism))
 
     def _has_room(self, margins: Floats) -> bool:
         """Whether limits on both rates are met with enough to spare that new trials should meet them too."""
-        requirement = self.task.requirement
-        if requirement is None or self._free_rate:
+        requirement, trials = self.task.requirement, self.trials
+        if requirement is None or requirement.free_rate:
             return False
-        sizes = (
-            self.trials.positives * requirement.most("fnr"),
-            self.trials.negatives * requirement.most("fpr"),
-        )
-        return self._best_gap(Cuts(margins, self.trials))[1] <= 1 - _CAUTION / math.sqrt(max(min(sizes), 1))
+        allowed = min(trials.positives * requirement.most("fnr"), trials.negatives * requirement.most("fpr"))
+        _, load = _best_gap(Cuts(margins, trials), requirement, self.task.costs)
+        return load <= 1 - _CAUTION / math.sqrt(max(allowed, 1))
 
-    def _best_gap(self, cuts: Cuts) -> tuple[int, float]:
-        """The gap that suits the requirement best, and the largest share of a limit that it uses."""
-        requirement = self.task.requirement
-        assert requirement is not None
-        loads = np.max([cuts.rates(limit) / max(limit.most, 1e-15) for limit in requirement.limits], axis=0)
-        allowed = loads <= max(loads.min(), 1.0 if self._free_rate else 0.0)
-        gap = cuts.best(allowed, requirement, self.task.costs)
-        return gap, float(loads[gap])
+
+def _best_gap(cuts: Cuts, requirement: Requirement, costs: Costs) -> tuple[int, float]:
+    """The gap that suits the requirement best, and the largest share of a limit that it uses."""
+    loads = np.max([cuts.rates(limit) / max(limit.most, 1e-15) for limit in requirement.limits], axis=0)
+    gap = cuts.best(loads <= max(loads.min(), 1.0 if requirement.free_rate else 0.0), requirement, costs)
+    return gap, float(loads[gap])

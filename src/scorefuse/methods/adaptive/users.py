@@ -1,15 +1,12 @@
 """User-specific fusion (Poh, 2006): each claimed user's scores are judged against that user's own."""
 
-import math
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
 from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import InputError
-from scorefuse.base.words import choices
 from scorefuse.methods.adaptive.moments import Gaussians, Moments
 from scorefuse.methods.adaptive.norms import Norm, norm_map
 from scorefuse.methods.adaptive.standard import Standard
@@ -24,6 +21,7 @@ from scorefuse.methods.adaptive.wrapping import (
     without,
 )
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.score.options import check_choice, check_number
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.users import UserQuadratic, UserScale
@@ -61,8 +59,7 @@ class UserNorm(Wrapper):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_shrinkage(self.shrinkage)
-        if self.norm != "auto" and self.norm not in _NAMES:
-            raise InputError(f"unknown norm {self.norm!r}: {choices(str(self.norm), ['auto', *_NAMES])}")
+        check_choice("norm", self.norm, Literal["auto", Norm])
 
     def fit(self, trials: Trials, task: Task) -> Fit:
         _check_size(self, trials, 2 * len(trials.detectors))
@@ -188,8 +185,8 @@ def _users(trials: Trials) -> dict[str, Any]:
 
 
 def _check_shrinkage(shrinkage: float | None) -> None:
-    if shrinkage is not None and not (isinstance(shrinkage, Real) and 0 <= shrinkage < math.inf):
-        raise InputError(f"shrinkage is a number of trials, 0 or more, not {shrinkage!r}")
+    if shrinkage is not None:
+        check_number("shrinkage", shrinkage, 0.0)
 
 
 def _check_size(method: Method, trials: Trials, per_user: int) -> None:

@@ -1,16 +1,15 @@
 """Uses a side column only if that helps on trials which the fit has not seen."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
-from scorefuse.base.arrays import Floats
+from scorefuse.base.arrays import Floats, Ints
 from scorefuse.base.threads import thread_map
 from scorefuse.base.words import percent
-from scorefuse.methods.adaptive.wrapping import FOLDS, Columns, cross_fitted
+from scorefuse.methods.adaptive.wrapping import FOLDS, Columns, cross_fitted, ids
 from scorefuse.methods.method import Task
 from scorefuse.methods.score.logistic import Logistic
 from scorefuse.model.chain import transform
@@ -56,13 +55,18 @@ def choose(propose: Proposer, trials: Trials, task: Task, caution: float = 2.0) 
             labels=np.concatenate([test.labels for test in tests]),
             weights=np.concatenate([test.counts for test in tests]),
         )
+        # The samples of an access are one observation, and so is a row that stands for several.
+        access = trials.roles.access
+        units = (
+            np.concatenate([ids(test, access).codes for test in tests]) if access else np.arange(len(tested))
+        )
 
         def losses(chains: Sequence[Chain]) -> Floats:
             scores = np.concatenate([transform(*each) for each in zip(chains, tests, strict=True)])
             return _losses(tested.with_scores(scores), replace(task, threads=1))
 
         table = np.array(thread_map(losses, zip(*refits, strict=True), task.threads))
-        best, gain = _clear_winner(table, tested, caution)
+        best, gain = _clear_winner(table, tested, units, caution)
     held_out = [(fold, chains[best]) for fold, chains in zip(splits, refits, strict=True)]
     return Choice(best, cross_fitted(fitted[best], held_out, trials), gain)
 
@@ -74,13 +78,12 @@ def _losses(trials: Trials, task: Task) -> Floats:
     return np.asarray(np.logaddexp(0, np.where(trials.labels, -llr, llr)) / sizes)
 
 
-def _clear_winner(losses: Floats, trials: Trials, caution: float) -> tuple[int, float]:
+def _clear_winner(losses: Floats, trials: Trials, units: Ints, caution: float) -> tuple[int, float]:
     totals = losses @ trials.counts
     best = int(totals.argmin())
     saved = losses[0] - losses[best]
     for side in (trials.labels, ~trials.labels):
         saved[side] -= np.average(saved[side], weights=trials.counts[side])
-    # A row that stands for several is still one observation, and the samples of an access share one.
-    error = math.sqrt(saved**2 @ (trials.counts * np.maximum(trials.counts, 1)))
+    error = np.linalg.norm(np.bincount(units, saved * trials.counts))
     gain = float(totals[0] - totals[best])
     return (best, gain / totals[0]) if gain > max(caution * error, _LEAST_GAIN * totals[0]) else (0, 0.0)
