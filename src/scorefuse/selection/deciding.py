@@ -21,15 +21,18 @@ from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
 
 _SAMPLE = 20_000
+_RIDGE = 0.01  # any more, and a score that nearly separates the classes comes out timid
 _ROUNDING = 1e-9
-_TRUSTED_ERRORS = 100  # with this many errors to count, labels and the calibration weigh the same
+_TRUSTED_ERRORS = 100  # with this many errors to count, the labels start to outweigh the calibration
 
 
 def fit_calibration(fit: Fit, fused: Trials) -> Chain:
     """Forms from the fused score to a log-likelihood ratio no larger than the trials can support."""
-    support = supported(fused)
-    if fit.calibrated:
-        return (support,)
+    return (*(() if fit.calibrated else fit_ratio(fused)), supported(fused))
+
+
+def fit_ratio(fused: Trials) -> Chain:
+    """A straight line from the fused score to a log-likelihood ratio."""
     sample = thinned(fused, _SAMPLE)
     sample = sample.take(np.isfinite(sample.scores[:, 0]))
     if not (sample.positives and sample.negatives):
@@ -37,9 +40,9 @@ def fit_calibration(fit: Fit, fused: Trials) -> Chain:
     scores = sample.scores[:, 0]
     low, high = float(scores.min()), float(scores.max())
     if np.all((scores == low) | (scores == high)):
-        return (Clip(low=(low,), high=(high,)), _two_valued(sample, low, high), support)
+        return Clip(low=(low,), high=(high,)), _two_valued(sample, low, high)
     bounds = fit_bounds(sample)
-    return (bounds, fit_logistic(transform((bounds,), sample), sample), support)
+    return bounds, fit_logistic(scores.clip(*bounds.low, *bounds.high)[:, None], sample, ridge=_RIDGE)
 
 
 def _two_valued(fused: Trials, low: float, high: float) -> Linear:
@@ -64,8 +67,9 @@ def cost_threshold(fit: Fit, calibration: Chain, fused: Trials, task: Task) -> f
     wrong = fused.counts * ((scores >= counted) != fused.labels)
     errors = min(wrong[fused.labels].sum(), wrong[~fused.labels].sum())
     # A threshold tuned on a few errors is noisy, and one from a calibration is biased: blend the two.
-    trust = 0.5 + 0.5 * errors / (errors + _TRUSTED_ERRORS)
-    expected = _expected_gains(transform(calibration, fused, task.threads)[:, 0], fused, task)
+    trust = 0.2 + 0.8 * errors / (errors + _TRUSTED_ERRORS)
+    # The last form, which bounds the ratio, would only blur it here.
+    expected = _expected_gains(transform(calibration[:-1], fused, task.threads)[:, 0], fused, task)
     return cheapest_threshold(scores, trust * gains + (1 - trust) * expected)
 
 

@@ -67,7 +67,9 @@ def fit_certified(train: Trials, kept: Trials, job: Job) -> Fitted:
 
 def freeze(fit: Fit, trials: Trials, job: Job) -> Model:
     """Give a fit on `trials` its calibration and threshold. The job must name the directions."""
-    fused = _out_of_fold(fit, trials, job) if fit.overfits else _fused(fit, trials, job)
+    # A limit is set by the tail of the scores, which even a well calibrated method has fitted too closely.
+    flatters = fit.overfits or (fit.calibrated and job.task.requirement is not None)
+    fused = _out_of_fold(fit, trials, job) if flatters else _fused(fit, trials, job)
     scores, task = fused.scores[:, 0], job.task
     remixed = task.costs.remixed(fused)
     calibration = fit_calibration(fit, remixed)

@@ -87,7 +87,7 @@ def thinned(trials: Trials, per_class: int) -> Trials:
             running = np.cumsum(trials.weights[members])
             rows.append(members[np.searchsorted(running, spots * running[-1], side="right")])
             weights.append(np.full(per_class, running[-1] / per_class))
-    return replace(trials.take(np.concatenate(rows)), weights=np.concatenate(weights))
+    return replace(trials.take(np.concatenate(rows)), weights=np.concatenate(weights), reweighted=True)
 
 
 def sampled(trials: Trials, per_class: int) -> Trials:
@@ -141,7 +141,7 @@ class _Deal:
         shuffled = rng.permutation(len(trials))
         part_of = np.empty(len(trials), dtype=np.int64)
         part_of[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(len(trials)) % parts
-        if trials.weights is None or trials.weights.max() < 2:
+        if trials.weights is None or trials.reweighted or trials.weights.max() < 2:
             return cls(trials, parts, part_of[:, None])
         repeats = np.maximum(np.floor(trials.weights) - 1, 0)
         shares = rng.multinomial(repeats.astype(np.int64), np.full(parts, 1 / parts)).astype(np.float64)

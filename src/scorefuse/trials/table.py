@@ -82,6 +82,7 @@ class Trials(Inputs):
 
     labels: Bools  # true for a positive
     weights: Floats | None = None  # how many times each row counts; may be 0
+    reweighted: bool = False  # the weights were set by us, so they do not count independent repeats
     groups: Ints | None = None  # trials x 1 subject codes, or x 2 (one numbering) where both people recur
     kinds: Codes | None = None  # the kind of each negative, and -1 for positives
 
