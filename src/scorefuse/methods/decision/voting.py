@@ -66,7 +66,7 @@ class _Voting(Method):
         rule = _joint(
             problem.select(columns), Problem.of(thinned(voters, _GLANCE), task), candidates, quorums
         )
-        return to_fit(problem, rule._replace(columns=columns))
+        return to_fit(problem, _without_idle_votes(problem, rule._replace(columns=columns)))
 
 
 @dataclass(frozen=True)
@@ -144,6 +144,16 @@ def _joint(problem: Problem, sample: Problem, candidates: Floats, quorums: Seque
         rules = sorted(rules, key=sample.loss_of)[:_QUORUMS_SEARCHED]
     found = (fit_thresholds(problem, rule.table, Effort(), rule.thresholds[None]) for rule in rules)
     return min(found, key=problem.loss_of)
+
+
+def _without_idle_votes(problem: Problem, rule: Solution) -> Solution:
+    """Leave out the detectors that the search silenced by a threshold beyond all their scores."""
+    thresholds = np.maximum(rule.thresholds, np.finfo(np.float64).min)  # so that -inf never votes yes
+    votes = (problem.scores[column] >= level for column, level in zip(rule.columns, thresholds, strict=True))
+    ever, always = np.array([(vote.any(), vote.all()) for vote in votes]).T
+    kept = np.flatnonzero(ever & ~always)
+    table = rule.table[always.sum() :][: len(kept) + 1]
+    return Solution(tuple(rule.columns[at] for at in kept), rule.thresholds[kept], table)
 
 
 def _shared(trials: Trials, task: Task, quorums: Sequence[int]) -> Fit:
