@@ -20,6 +20,7 @@ class Objective:
         self.low, self.high = np.nanmin(scores, axis=0), np.nanmax(scores, axis=0)
         self.cost_fn = 2 - cost_fp
         self.gains = np.where(labels, self.cost_fn / labels.sum(), -cost_fp / (~labels).sum())
+        self.gains[np.isnan(scores).all(axis=1)] = 0  # a trial with no score is rejected, whatever the rule
         self.detectors = len(self.columns)
 
     def pattern_gains(self, thresholds):
@@ -55,11 +56,11 @@ def pyswarms_run(scores, labels, cost_fp=1.0, seed=0, particles=PARTICLES, steps
         return float(swarm.optimize(costs, steps, verbose=False)[0])
 
 
-def evolution_run(scores, labels, cost_fp=1.0, seed=0):
+def evolution_run(scores, labels, cost_fp=1.0, seed=0, tol=0.01):
     """SciPy's differential evolution over the thresholds, given the best rule for each set of them."""
     objective = Objective(scores, labels, cost_fp)
     bounds = list(zip(objective.low, objective.high, strict=True))
-    return float(differential_evolution(objective.of_best_rule, bounds, rng=seed, polish=False).fun)
+    return float(differential_evolution(objective.of_best_rule, bounds, rng=seed, tol=tol, polish=False).fun)
 
 
 def genetic_run(scores, labels, cost_fp=1.0, seed=0):

@@ -36,7 +36,7 @@ class Rule(Method):
     monotone
         Allow only rules in which a yes vote never counts against a trial.
     restarts
-        How many points the search starts from. Time grows in proportion.
+        How many points the search starts from. By default 64, or 8 on the smoother rows of a regularised fit.
     time_limit
         Seconds after which the best rule so far is returned. By default 60 for "exact", else none.
     formula
@@ -48,7 +48,7 @@ class Rule(Method):
     search: Search = "descent"
     regularize: bool | None = None
     monotone: bool = True
-    restarts: int = 32
+    restarts: int | None = None
     time_limit: float | None = None
     formula: str | None = None
     swarm: Swarm = field(default_factory=Swarm)
@@ -58,7 +58,8 @@ class Rule(Method):
             raise InputError(f"unknown search {self.search!r}: {choices(str(self.search), get_args(Search))}")
         if self.monotone not in (True, False) or self.regularize not in (True, False, None):
             raise InputError("monotone and regularize must be true or false")
-        if not isinstance(self.restarts, Integral) or not 1 <= self.restarts <= MAX_RESTARTS:
+        restarts = 1 if self.restarts is None else self.restarts
+        if not isinstance(restarts, Integral) or not 1 <= restarts <= MAX_RESTARTS:
             raise InputError(
                 f"restarts must be a whole number from 1 to {MAX_RESTARTS:,}, not {self.restarts!r}"
             )

@@ -10,7 +10,9 @@ from scorefuse.base.compiled import kernel
 from scorefuse.methods.decision.search.closure import Lattice, close
 from scorefuse.methods.decision.search.restarts import Kicks
 
-PINNED = 1 << 60  # added to a pattern's gain, this fixes the answer to it
+ANY, MONOTONE, GIVEN = 0, 1, 2  # the rules to choose from
+# Free sweeps find more, but a monotone rule needs a minimum cut to confirm each. That pays in small tables.
+MAX_FREE_PATTERNS = 64
 
 
 class Board(NamedTuple):
@@ -19,13 +21,91 @@ class Board(NamedTuple):
     order: NDArray[np.uint32]
     cuttable: Bools
     gains: Ints
-    monotone: bool
+    rules: int
     patience: int  # a sweep turns back once it is this far below its best
     cuts: Ints
     patterns: NDArray[np.uint16]  # of each row
     sums: Ints  # the gain of each pattern
     trial_sums: Ints  # a copy for sweeps to spoil
-    table: Bools  # the best monotone rule at `cuts`
+    table: Bools  # the present rule, unless any is allowed
+
+
+@kernel
+def climb(board: Board, room: Lattice, starts: Ints, kicks: Kicks, reached: Ints) -> None:
+    """Replace each start by the best cuts found from it, and put their gains in `reached`."""
+    detectors, rows = board.order.shape
+    for start in range(len(starts)):
+        best = starts[start]
+        for kick in range(kicks.reaches.shape[1]):
+            last = kick % detectors
+            for detector in range(detectors):
+                shift = kicks.shifts[start, kick, detector]
+                _move(
+                    board, detector, nearest_cut(board.cuttable[detector], min(best[detector] + shift, rows))
+                )
+                last = detector if shift else last  # swept last, or it would only jump back
+            gain = _settle(board, room, last, kicks.reaches[start, kick])
+            if kick == 0 or gain >= reached[start]:
+                reached[start] = gain
+                for detector in range(detectors):
+                    best[detector] = board.cuts[detector]
+
+
+@kernel
+def _settle(board: Board, room: Lattice, detector: int, reach: int) -> int:
+    """Sweep the detectors in turn, from the one after `detector`, until none moves. Return the gain."""
+    detectors, monotone = len(board.cuts), board.rules == MONOTONE
+    first = 0 if board.rules == ANY or (monotone and len(board.sums) <= MAX_FREE_PATTERNS) else 1
+    gain, settled, stale = _choose_rule(board, room, np.int64(-(1 << 62))), 0, False
+    while settled < detectors:
+        detector = (detector + 1) % detectors
+        settled += 1
+        for pinned in range(first, 1 if board.rules == ANY else 2):
+            old = board.cuts[detector]
+            cut, change = _sweep(board, detector, reach, pinned == 1)
+            if change > 0:
+                _move(board, detector, cut)
+                found = _choose_rule(board, room, gain) if monotone and not pinned else gain + change
+                if found > gain:
+                    gain, settled, stale = found, 1, monotone and pinned == 1
+                    break
+                _move(board, detector, old)
+        if settled == detectors and stale:
+            found, stale = _choose_rule(board, room, gain), False
+            if found > gain:
+                gain, settled = found, 0
+    return gain
+
+
+@kernel
+def _sweep(board: Board, detector: int, reach: int, pinned: bool) -> tuple[int, int]:
+    """The best cut within `reach`, and what it gains. Unless pinned, each pattern takes its better answer."""
+    order, cuttable, table = board.order[detector], board.cuttable[detector], board.table
+    gains, patterns, sums = board.gains, board.patterns, board.trial_sums
+    bit = np.uint16(1 << (len(board.cuts) - 1 - detector))
+    start = board.cuts[detector]
+    best, best_cut = 0, start
+    for up in range(2):
+        for pattern in range(0 if pinned else len(sums)):
+            sums[pattern] = board.sums[pattern]
+        cut, change = start, 0
+        for _ in range(min(reach, len(order) - start if up else start)):
+            cut += 2 * up - 1
+            row = order[np.uint64(cut - up)]
+            leaves, joins = patterns[row], patterns[row] ^ bit
+            if pinned:
+                change += gains[row] * (np.int64(table[joins]) - np.int64(table[leaves]))
+            else:
+                change -= max(sums[leaves], 0) + max(sums[joins], 0)
+                sums[leaves] -= gains[row]
+                sums[joins] += gains[row]
+                change += max(sums[leaves], 0) + max(sums[joins], 0)
+            if cuttable[np.uint64(cut)]:
+                if change > best:
+                    best, best_cut = change, cut
+                elif change < best - board.patience:
+                    break
+    return best_cut, best
 
 
 @kernel
@@ -42,86 +122,22 @@ def _move(board: Board, detector: int, cut: int) -> None:
 
 
 @kernel
-def _sweep(board: Board, detector: int, reach: int, pinned: int) -> int:
-    """Return the best cut within `reach`. Each pattern takes its better answer, unless pinned to the table."""
-    order, cuttable = board.order[detector], board.cuttable[detector]
-    gains, patterns, sums = board.gains, board.patterns, board.trial_sums
-    bit = np.uint16(1 << (len(board.cuts) - 1 - detector))
-    start = board.cuts[detector]
-    best, best_cut = 0, start
-    for up in range(2):
-        for pattern in range(len(sums)):
-            sums[pattern] = board.sums[pattern] + (pinned if board.table[pattern] else -pinned)
-        cut, change = start, 0
-        for _ in range(min(reach, len(order) - start if up else start)):
-            cut += 2 * up - 1
-            row = order[np.uint64(cut - up)]
-            leaves, joins = patterns[row], patterns[row] ^ bit
-            change -= max(sums[leaves], 0) + max(sums[joins], 0)
-            sums[leaves] -= gains[row]
-            sums[joins] += gains[row]
-            change += max(sums[leaves], 0) + max(sums[joins], 0)
-            if cuttable[np.uint64(cut)]:
-                if change > best:
-                    best, best_cut = change, cut
-                elif change < best - board.patience:
-                    break
-    return best_cut
-
-
-@kernel
-def _gain(board: Board, room: Lattice, to_beat: int) -> int:
+def _choose_rule(board: Board, room: Lattice, to_beat: int) -> int:
     """The gain of the best rule at the present cuts. A monotone rule that beats `to_beat` is kept."""
-    gain = 0
-    for pattern in range(len(board.sums)):
-        gain += max(board.sums[pattern], 0)
-    if board.monotone and gain > to_beat:
-        gain = close(board.sums, room)
-        if gain > to_beat:
-            for pattern in range(len(board.sums)):
-                board.table[pattern] = room.accepted[pattern]
+    sums, table, gain = board.sums, board.table, 0
+    for pattern in range(len(sums)):
+        gain += sums[pattern] * table[pattern] if board.rules == GIVEN else max(sums[pattern], 0)
+    if board.rules == MONOTONE and gain > to_beat:
+        gain = close(sums, room)
+        for pattern in range(len(sums) if gain > to_beat else 0):
+            table[pattern] = room.accepted[pattern]
     return gain
 
 
 @kernel
-def climb(board: Board, room: Lattice, starts: Ints, kicks: Kicks, reached: Ints) -> None:
-    """Replace each start by the best cuts found from it, and put their gains in `reached`."""
-    detectors, rows = board.order.shape
-    for start in range(len(starts)):
-        best = starts[start]
-        reached[start] = -1
-        for kick in range(kicks.reaches.shape[1]):
-            detector = kick % detectors
-            for moved in range(detectors):
-                cut = min(max(best[moved] + kicks.shifts[start, kick, moved], 0), rows)
-                _move(board, moved, nearest_cut(board.cuttable[moved], cut))
-                if kicks.shifts[start, kick, moved]:
-                    detector = moved  # swept last, or it would only jump back
-            gain, settled = _gain(board, room, np.int64(-1)), 0
-            while settled < detectors:
-                detector = (detector + 1) % detectors
-                settled += 1
-                # A free sweep may overrate a cut for monotone rules. Then keep the rule and sweep again.
-                for pinned in range(2 if board.monotone else 1):
-                    old = board.cuts[detector]
-                    cut = _sweep(board, detector, kicks.reaches[start, kick], pinned * PINNED)
-                    if cut != old:
-                        _move(board, detector, cut)
-                        found = _gain(board, room, gain)
-                        if found > gain:
-                            gain, settled = found, 1
-                            break
-                        _move(board, detector, old)
-            if gain >= reached[start]:
-                reached[start] = gain
-                for moved in range(detectors):
-                    best[moved] = board.cuts[moved]
-
-
-@kernel
 def nearest_cut(cuttable: Bools, position: int) -> int:
-    """The closest position that splits no equal scores. There always is one."""
-    distance = 0
+    """The closest cut that splits no equal scores. There always is one."""
+    position, distance = max(position, 0), 0
     while True:
         if position + distance < len(cuttable) and cuttable[position + distance]:
             return position + distance

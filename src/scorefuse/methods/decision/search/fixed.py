@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scorefuse.base.arrays import Bools, Floats, Ints, dense
 from scorefuse.base.compiled import kernel
 from scorefuse.methods.decision.search.climb import nearest_cut
+from scorefuse.methods.decision.search.descent import descend_with
 from scorefuse.methods.decision.search.problem import PENALTY, ROUNDING, Problem, Solution
 from scorefuse.methods.decision.search.ranking import UNIT
 from scorefuse.methods.decision.search.restarts import Effort, Kicks, best_thresholds
@@ -25,8 +26,10 @@ def fit_thresholds(
     rule = Solution(problem.columns, np.empty(0), dense(table, np.bool_))
     if not rule.columns:
         return rule
+    if not problem.limited and len(table) == 1 << len(rule.columns):
+        return descend_with(problem, rule.table, effort or Effort(), hints)
     thresholds = best_thresholds(problem, partial(_climb_from, rule), effort or Effort(), hints)
-    return rule._replace(thresholds=thresholds[0])
+    return rule._replace(thresholds=thresholds)
 
 
 class _Goal(NamedTuple):
@@ -131,7 +134,7 @@ def _climb(board: _Board, goal: _Goal, starts: Ints, kicks: Kicks, losses: Float
         for kick in range(kicks.reaches.shape[1]):
             detector = kick % detectors
             for moved in range(detectors):
-                cut = min(max(best[moved] + kicks.shifts[start, kick, moved], 0), rows)
+                cut = min(best[moved] + kicks.shifts[start, kick, moved], rows)
                 _move(board, goal, moved, nearest_cut(board.cuttable[moved], cut))
                 if kicks.shifts[start, kick, moved]:
                     detector = moved  # swept last, or it would only jump back

@@ -26,7 +26,7 @@ def within_limits(problem: Problem, monotone: bool, effort: Effort, price: float
 
     A detector or a term stays only if it saves `price`, as in `shorten`.
     """
-    light = replace(effort, restarts=-(-effort.restarts // 4))
+    light = effort.lighter
     nearest_first = along_frontier(problem, monotone, light)[::-1]
     best = min(nearest_first, key=lambda each: problem.loss_of(each[1]))
     different: dict[tuple[tuple[int, ...], bytes], Solution] = {}

@@ -133,7 +133,7 @@ class Problem:
     @cached_property
     def sample(self) -> "Problem | None":
         """A smaller problem with nearly the same good rules, if this one is large."""
-        if self.rows < 2 * SAMPLE_ROWS:
+        if self.rows < 4 * SAMPLE_ROWS:
             return None
         size = self.rows // SAMPLE_GROWTH
         return self.thinned(SAMPLE_ROWS if size < 4 * SAMPLE_ROWS else size)
@@ -142,7 +142,7 @@ class Problem:
         """About `size` rows, mostly hard ones, weighted to stand for the rest."""
         from scorefuse.methods.decision.search.sampling import hard_rows
 
-        rows, chances = hard_rows(self.ranking.order, -self.effects[FNR], self.effects[FPR], size)
+        rows, chances = hard_rows(self.ranking.order, self.effects[:2], size)
         return replace(self, scores=self.scores.take(rows, 1), effects=self.effects.take(rows, 1) / chances)
 
     def select(self, columns: Sequence[int]) -> "Problem":

@@ -10,7 +10,7 @@ from scorefuse.base.threads import thread_map
 
 # Kernels add gains as whole numbers of this unit: moves undo exactly and ties are ties.
 UNIT = 2.0**-58
-THREADED_ROWS = 50_000  # below this, starting threads costs more than they save
+THREADED_ROWS = 20_000  # below this, starting threads costs more than they save
 
 
 class Ranking(NamedTuple):
@@ -43,9 +43,23 @@ def rank(scores: Floats, threads: int = 1) -> Ranking:
     values = np.empty((detectors, rows + 2))
     values[:, 0], values[:, -1] = -np.inf, np.inf
 
+    numbers, mask = np.arange(rows), (1 << rows.bit_length()) - 1
+
     def sort(detector: int) -> None:
-        order[detector] = found = scores[detector].argsort()
-        scores[detector].take(found, out=values[detector, 1:-1], mode="clip")
+        # Sorting whole numbers that carry their row in the lowest bits is three times faster than argsort.
+        bits, found = scores[detector].view(np.int64), values[detector, 1:-1]
+        keys = bits >> 63
+        keys &= (1 << 63) - 1
+        keys ^= bits
+        keys &= ~mask
+        keys |= numbers
+        keys.sort()
+        keys &= mask
+        scores[detector].take(keys, out=found, mode="clip")
+        if (found[1:] < found[:-1]).any():  # some scores differ only in those bits
+            mended = found.argsort(kind="stable")
+            keys, found[:] = keys[mended], found[mended]
+        order[detector] = keys
 
     thread_map(sort, range(detectors), threads if rows >= THREADED_ROWS else 1)
     return Ranking(order, values, values[:, :-1] < values[:, 1:])

@@ -1,6 +1,5 @@
 """What the proof maximises: one gain per row, with any limits turned into prices."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ class Relaxation(NamedTuple):
     ) -> "Relaxation":
         if not problem.limited:
             return cls(problem, problem, monotone, tables)
-        path = along_frontier(problem, monotone, replace(effort, restarts=-(-effort.restarts // 4)))
+        path = along_frontier(problem, monotone, effort.lighter)
         scale = problem.weights.sum()
         goals = [cls(problem, problem.priced(weights * scale), monotone, tables) for weights, _ in path]
         rules = [start, *(rule for _, rule in path)]

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,18 +12,21 @@ from scorefuse.base.arrays import Floats, Ints
 from scorefuse.base.threads import thread_map
 from scorefuse.methods.decision.search.problem import Problem
 
-MAX_BATCH_WORK = 2_000_000  # rows x detectors x descents between looks at the clock and at Ctrl-C
-MIN_THREADED_WORK = 500_000
+# Rounds of kicks: the best few candidates, as a share of the restarts, and their kicks per detector.
+HEATS = ((0.5, 2),)  # on each sample
+FINALS = ((0.25, 2), (0.1, 6))  # on all rows
+FULL_VIGOUR = 16  # with fewer restarts than this, there are fewer kicks too
 SMALLEST_KICK = 0.03
-KEEP = 3
-K1 = 2.0
-K2 = 2.0
-REACH = 0.25
+
+# Work is counted in rows that may be passed.
+MIN_SAMPLED_WORK = 30_000
+MIN_THREADED_WORK = 1_000_000
+MAX_BATCH_WORK = 20_000_000  # between looks at the clock and at Ctrl-C
 
 
 @dataclass(frozen=True)
 class Effort:
-    """How hard to search."""
+    """How hard to search. With no restarts, a search only descends from its hints."""
 
     restarts: int = 32
     deadline: float = math.inf  # on the clock of `time.monotonic`
@@ -31,6 +34,11 @@ class Effort:
     @property
     def expired(self) -> bool:
         return time.monotonic() > self.deadline
+
+    @property
+    def lighter(self) -> "Effort":
+        """For one of several searches that back each other up."""
+        return replace(self, restarts=math.ceil(self.restarts / 4))
 
 
 class Kicks(NamedTuple):
@@ -45,53 +53,51 @@ Climb: TypeAlias = Callable[[Problem, Ints, Kicks], Floats]
 
 
 def best_thresholds(problem: Problem, climb: Climb, effort: Effort, hints: Floats | None = None) -> Floats:
-    """Return thresholds (candidates x detectors), best first. `hints` are further ones to start from."""
+    """The best thresholds found. `hints` are further ones to start from, candidates x detectors."""
     rng = np.random.default_rng(problem.task.seed)
+    restarts, detectors = effort.restarts, len(problem.scores)
     stages = [problem]
-    while effort.restarts and (sample := stages[-1].sample):
+    while restarts * stages[-1].rows > MIN_SAMPLED_WORK and (sample := stages[-1].sample):
         stages.append(sample)
-    rows, detectors = stages[-1].rows, len(problem.scores)
-    spread = np.minimum(np.arange(effort.restarts), 1)[:, None] * rng.uniform(
-        -0.45, 0.45, (effort.restarts, detectors)
-    )
-    thresholds = stages[-1].ranking.thresholds(((0.5 + spread) * rows).astype(np.int64))
+    places = 0.5 - 0.5 * np.cos(np.pi * rng.random((restarts, detectors)))  # often far out in a tail
+    places[:1] = 0.5
+    thresholds = stages[-1].ranking.thresholds((places * stages[-1].rows).astype(np.int64))
+    vigour = detectors * min(1, restarts / FULL_VIGOUR)
     for stage in reversed(stages):
-        if stage is problem and hints is not None:
-            thresholds = np.vstack([hints, thresholds])
-        cuts = stage.ranking.cuts(thresholds)
-        first = stage is stages[-1]
-        cuts = _round(stage, climb, cuts, _kicks(rng, stage, cuts, 0), effort)
-        if effort.restarts > 1:
-            cuts = cuts[: math.ceil(len(cuts) / 2)]
-            count = round((K1 if first else K2) * detectors * min(1, effort.restarts / 16))
-            cuts = _round(stage, climb, cuts, _kicks(rng, stage, cuts, count), effort)
-            if stage is problem:
-                cuts = cuts[: math.ceil(len(cuts) / KEEP)]
-                cuts = _round(stage, climb, cuts, _kicks(rng, stage, cuts, KEEP * count), effort)
-        thresholds = stage.ranking.thresholds(cuts if stage is problem else cuts[: math.ceil(len(cuts) / 2)])
-    return thresholds
+        final = stage is problem
+        cuts = stage.ranking.cuts(
+            np.vstack([hints, thresholds]) if final and hints is not None else thresholds
+        )
+        cuts = _round(stage, climb, cuts, _no_kicks(stage, cuts), effort)
+        for share, kicks in FINALS if final else HEATS:
+            if restarts > 1 and not effort.expired:
+                cuts = cuts[: math.ceil(share * restarts)]
+                cuts = _round(stage, climb, cuts, _kicks(rng, stage, cuts, math.ceil(kicks * vigour)), effort)
+        thresholds = stage.ranking.thresholds(cuts)
+    return np.asarray(thresholds[0])
+
+
+def _no_kicks(problem: Problem, cuts: Ints) -> Kicks:
+    return Kicks(
+        np.zeros((len(cuts), 1, cuts.shape[1]), dtype=np.int64), np.full((len(cuts), 1), problem.rows)
+    )
 
 
 def _kicks(rng: np.random.Generator, problem: Problem, cuts: Ints, count: int) -> Kicks:
-    """A plain descent, then `count` jumps of one or two detectors, of all sizes."""
+    """Stay put once, then make `count` jumps of all sizes, each of one detector or a few."""
     (starts, detectors), rows = cuts.shape, problem.rows
-    shifts = np.zeros((starts, count + 1, detectors), dtype=np.int64)
-    reaches = np.full((starts, count + 1), rows)
-    if count:
-        sizes = SMALLEST_KICK ** rng.random((starts, count, 1))
-        draws = rng.random((2, starts, count, detectors))
-        moved = draws[0] <= np.maximum(draws[0].min(axis=2, keepdims=True), 1 / detectors)
-        room = np.minimum(cuts, rows - cuts)[:, None, :] + np.sqrt(rows) + 50  # smaller jumps in the tails
-        jumps = moved * sizes * room * (2 * draws[1] - 1)
-        shifts[:, 1:] = jumps + np.sign(jumps)
-        reaches[:, 1:] = sizes[..., 0] * rows * REACH + 200
-        reaches[:, 0] = 200
-    return Kicks(shifts, reaches)
+    sizes = SMALLEST_KICK ** rng.random((starts, count + 1, 1))
+    sizes[:, 0] = 0
+    picks, directions = rng.random((2, starts, count + 1, detectors))
+    moved = picks <= np.maximum(picks.min(axis=2, keepdims=True), 1 / detectors)
+    nearby = np.minimum(cuts, rows - cuts)[:, None, :] + math.sqrt(rows) + 50  # small jumps shrink in a tail
+    jumps = moved * sizes * np.where(sizes > 0.5, rows, nearby) * (2 * directions - 1)
+    return Kicks((jumps + np.sign(jumps)).astype(np.int64), (sizes[..., 0] * rows / 4 + 200).astype(np.int64))
 
 
 def _round(problem: Problem, climb: Climb, cuts: Ints, kicks: Kicks, effort: Effort) -> Ints:
-    """Climb from every start. Return the ends, best first and without those that are only as good."""
-    work = len(problem.scores) * kicks.reaches.sum()
+    """Climb from every start. Return the ends, best first, and only one of those that are equally good."""
+    work = len(problem.scores) * int(kicks.reaches.sum())
     threads = problem.task.threads if work > MIN_THREADED_WORK else 1
     size = math.ceil(len(cuts) / max(threads, work / MAX_BATCH_WORK))
 
@@ -102,4 +108,4 @@ def _round(problem: Problem, climb: Climb, cuts: Ints, kicks: Kicks, effort: Eff
         return climb(problem, cuts[batch], Kicks(kicks.shifts[batch], kicks.reaches[batch]))
 
     values = np.concatenate(thread_map(run, range(0, len(cuts), size), threads))
-    return cuts[np.argsort(-values, kind="stable")]
+    return cuts[np.unique(-values, return_index=True)[1]] if len(cuts) > 1 else cuts

@@ -15,6 +15,8 @@ def shorten(problem: Problem, rule: Solution, price: float = 0.0) -> Solution:
     """Simplify a truth table while each step adds at most `price`, at equal costs, to the loss."""
     price = price * problem.stake + LEVEL * problem.weights.sum()
     effects = problem.pattern_effects(rule)
+    if not problem.limited and (problem.weights @ effects * np.where(rule.table, -1, 1) > price).all():
+        return essential(rule)  # any change would cost more
     while rule.columns:
         tables = rule.table[np.vstack(neighbours(len(rule.table)))]  # with one vote fixed, either way
         losses = problem.loss(problem.base + np.vstack([rule.table, tables]) @ effects.T)

@@ -18,6 +18,7 @@ from scorefuse.methods.decision.search.problem import Problem, Solution
 from scorefuse.methods.decision.search.proof import Proof, prove
 from scorefuse.methods.decision.search.restarts import Effort
 from scorefuse.methods.decision.search.shorten import essential, shorten
+from scorefuse.methods.decision.search.simplest import simplest
 from scorefuse.methods.decision.search.smoothing import Smoothed, smoothed
 from scorefuse.methods.decision.search.tables import is_monotone
 from scorefuse.methods.method import Task
@@ -44,7 +45,7 @@ class Found:
 
 def solve(method: "Rule", trials: Trials, task: Task) -> Found:
     seconds = method.time_limit or (PROOF_SECONDS if method.search == "exact" else math.inf)
-    effort = Effort(method.restarts, time.monotonic() + seconds)
+    effort = Effort(method.restarts or (8 if method.regularized else 64), time.monotonic() + seconds)
     problem = Problem.of(trials, task)
     columns, table = list(problem.columns), None
     if method.formula is not None:
@@ -119,18 +120,9 @@ def _search(method: "Rule", guess: Smoothed, table: Bools | None, effort: Effort
         details = {"cost": proof.objective, "lower_bound": proof.lower_bound, "gap": proof.gap}
         details["proven"] = not proof.gap
     if table is None:
-        rule = _shortest(narrow, rule, method.monotone, price)
+        priced = price and not narrow.limited
+        rule = simplest(narrow, rule, method.monotone, price) if priced else shorten(narrow, rule)
     return Found(problem, essential(rule).among(columns), notes, details)
-
-
-def _shortest(problem: Problem, rule: Solution, monotone: bool, price: float) -> Solution:
-    """Shorten the rule. Where that had a price, let the detectors that are left settle anew."""
-    short = shorten(problem, rule, price)
-    if not price or problem.limited or len(short.columns) in (0, len(rule.columns)):
-        return short
-    narrow = problem.select(short.columns)
-    settled = descend(narrow, monotone, Effort(0), short.thresholds[None])
-    return _shortest(narrow, settled, monotone, price).among(short.columns)
 
 
 def _verdict(proof: Proof, problem: Problem, whole: Smoothed) -> str:

@@ -1,0 +1,76 @@
+"""Weighs a rule's loss against its length."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scorefuse.base.arrays import Floats
+from scorefuse.methods.decision.search.descent import descend, descend_with
+from scorefuse.methods.decision.search.problem import Problem, Solution
+from scorefuse.methods.decision.search.restarts import Effort
+from scorefuse.methods.decision.search.shorten import shorten
+from scorefuse.methods.decision.search.tables import border, neighbours
+
+TERM = 2  # a term counts as this many detectors
+
+
+def simplest(problem: Problem, rule: Solution, monotone: bool, price: float) -> Solution:
+    """The rule shortened, or else a plain count of votes, whichever does best for its length."""
+    candidates = [_shortened(problem, rule, monotone, price)]
+    if _terms(candidates[0]) > 1:
+        candidates += _counts_of_votes(problem, rule)
+    return min(candidates, key=lambda each: problem.loss_of(each) + price * problem.stake * size(each))
+
+
+def size(rule: Solution) -> int:
+    """How many times a rule pays the price of a detector."""
+    return len(rule.columns) + TERM * _terms(rule)
+
+
+def _terms(rule: Solution) -> int:
+    """ "At least k of" is one term, as are `and` and `or`."""
+    if not rule.columns:
+        return 0
+    votes = np.bitwise_count(np.arange(len(rule.table)))
+    counting = (rule.table == (votes >= votes[rule.table].min(initial=votes[-1]))).all()
+    return 1 if counting else int(np.count_nonzero(rule.table & border(rule.table)))
+
+
+def _shortened(problem: Problem, rule: Solution, monotone: bool, price: float) -> Solution:
+    """Shorten the rule, and let the thresholds that are left settle anew."""
+    while True:
+        short = shorten(problem, rule, price)
+        if not short.columns or np.array_equal(short.table, rule.table):
+            return short
+        narrow, hints = problem.select(short.columns), short.thresholds[None]
+        if len(short.columns) == len(rule.columns):
+            return descend_with(narrow, short.table, Effort(0), hints).among(short.columns)
+        rule = descend(narrow, monotone, Effort(0), hints).among(short.columns)
+
+
+def _counts_of_votes(problem: Problem, start: Solution) -> Iterator[Solution]:
+    """The best "at least k of" on all detectors, and then without the least useful one, again and again."""
+    columns, hints = start.columns, start.thresholds
+    places = problem.pattern_effects(start)
+    votes = np.bitwise_count(np.arange(len(start.table)))
+    least = min(
+        range(1, len(columns) + 1), key=lambda k: float(problem.loss(problem.base + places @ (votes >= k)))
+    )
+    choices = range(max(least - 1, 1), min(least + 1, len(columns)) + 1)
+    while len(columns) > 1:
+        narrow = problem.select(columns)
+        rules = {k: _at_least(narrow, k, hints) for k in choices}
+        least = min(rules, key=lambda k: narrow.loss_of(rules[k]))
+        rule = rules[least]
+        yield rule.among(columns)
+        without = rule.table[np.vstack(neighbours(len(rule.table)))]  # one vote fixed, either way
+        drop = int(narrow.loss(narrow.base + without @ narrow.pattern_effects(rule).T).argmin()) % len(
+            columns
+        )
+        columns, hints = columns[:drop] + columns[drop + 1 :], np.delete(rule.thresholds, drop)
+        choices = range(max(least - 1, 1), min(least, len(columns)) + 1)
+
+
+def _at_least(problem: Problem, least: int, hints: Floats) -> Solution:
+    table = np.bitwise_count(np.arange(1 << len(hints))) >= least
+    return descend_with(problem, table, Effort(1), hints[None])
