@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from scorefuse import methods, metrics, plot, scale
     from scorefuse.estimators.classifier import FusionClassifier
     from scorefuse.estimators.ensemble import EnsembleFusionClassifier
+    from scorefuse.estimators.normalizer import ScoreNormalizer
     from scorefuse.exporters import export
     from scorefuse.methods.decision.specification import Specification
     from scorefuse.metrics.evaluation import evaluate
@@ -28,6 +29,7 @@ __all__ = [
     "InputError",
     "Model",
     "RequirementError",
+    "ScoreNormalizer",
     "Specification",
     "bootstrap",
     "compare",
@@ -52,6 +54,7 @@ __getattr__ = lazy_attributes(
         "EnsembleFusionClassifier": "estimators.ensemble:EnsembleFusionClassifier",
         "FusionClassifier": "estimators.classifier:FusionClassifier",
         "Model": "model.model:Model",
+        "ScoreNormalizer": "estimators.normalizer:ScoreNormalizer",
         "Specification": "methods.decision.specification:Specification",
         "bootstrap": "metrics.intervals:bootstrap",
         "compare": "selection.compare:compare",

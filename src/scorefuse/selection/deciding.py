@@ -47,7 +47,7 @@ def fit_ratio(fused: Trials) -> Chain:
 
 def _two_valued(fused: Trials, low: float, high: float) -> Linear:
     """The line through the likelihood ratios of a yes and a no, each rate smoothed by half a trial."""
-    if low == high:
+    if high - low < 1e-290:  # one value, or a slope that would overflow
         return Linear(weights=(0.0,))
     yes = fused.counts * (fused.scores[:, 0] == high)
     tpr = (yes[fused.labels].sum() + 0.5) / (fused.positives + 1)

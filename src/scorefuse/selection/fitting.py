@@ -72,7 +72,7 @@ def freeze(fit: Fit, trials: Trials, job: Job) -> Model:
     fused = _out_of_fold(fit, trials, job) if flatters else _fused(fit, trials, job)
     scores, task = fused.scores[:, 0], job.task
     remixed = task.costs.remixed(fused)
-    calibration = fit_calibration(fit, remixed)
+    calibration = () if fit.harden else fit_calibration(fit, remixed)
     if job.threshold == "eer":
         threshold = _equal_error_threshold(fused)
     elif job.threshold is not None:
@@ -82,18 +82,23 @@ def freeze(fit: Fit, trials: Trials, job: Job) -> Model:
     elif fit.threshold is not None:
         threshold = fit.threshold
     else:
-        threshold = cost_threshold(fit, calibration, remixed, task)
+        threshold = cost_threshold(fit, calibration or fit_calibration(fit, remixed), remixed, task)
     if fit.harden is not None:
         return _with_threshold(fit, threshold, trials, job)
     return replace(_draft(fit, trials, job), threshold=threshold, calibration=calibration)
 
 
 def _with_threshold(fit: Fit, threshold: float, trials: Trials, job: Job) -> Model:
+    """The model that accepts from `threshold`, as a plain decision if the method can make one of it."""
+    fused = _fused(fit, trials, job)
     if fit.harden is not None:
-        fit = fit.harden(threshold)
-        assert fit.threshold is not None
-        threshold = fit.threshold
-    calibration = fit_calibration(fit, job.task.costs.remixed(_fused(fit, trials, job)))
+        hard = fit.harden(threshold)
+        assert hard.threshold is not None
+        votes = _fused(hard, trials, job)
+        # A shorter rule may read fewer detectors, and so differ on which trials have no usable score.
+        if np.array_equal(votes.scores >= hard.threshold, fused.scores >= threshold):
+            fit, threshold, fused = hard, hard.threshold, votes
+    calibration = fit_calibration(fit, job.task.costs.remixed(fused))
     return replace(_draft(fit, trials, job), threshold=threshold, calibration=calibration)
 
 
