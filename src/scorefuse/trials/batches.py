@@ -34,7 +34,7 @@ def _finished(
             found = [table.column(name, "this job") for name in columns]
             table = replace(table, frame=table.frame[:, list(dict.fromkeys(found))])
         for start in range(0, len(table), rows):
-            yield table.slice(start, rows)
+            yield replace(table.slice(start, rows), account=() if start else table.account)
 
 
 def _wanted(columns: Sequence[str] | None, options: ReadOptions) -> Sequence[str] | None:
@@ -43,11 +43,20 @@ def _wanted(columns: Sequence[str] | None, options: ReadOptions) -> Sequence[str
     )
 
 
-def _alike(batches: Iterable[Table], first: Table) -> Iterator[Table]:
-    for batch in batches:
-        spelled = batch.spelled_like(first.frame.columns)
-        check_same_columns(first, spelled)
-        yield replace(spelled, frame=spelled.frame[:, first.frame.columns])
+def _streamed(files: Sequence[File], columns: Sequence[str] | None, rows: int) -> Iterator[Table]:
+    batches = (batch for file in files for batch in input_batches(file, columns, rows))
+    first = next(batches)
+    if long_columns(first, files[0].options):
+        yield whole(files[0], [first, *batches])
+        return
+    pattern = replace(first, frame=first.frame.clear())
+    opening: tuple[str, ...] = (f"{first.name}: {first.account[0]}",)
+    for batch in chain([first], batches):
+        spelled = batch.spelled_like(pattern.frame.columns)
+        check_same_columns(pattern, spelled)
+        frame = spelled.frame[:, pattern.frame.columns]
+        yield replace(spelled, frame=frame, account=(*opening, *batch.account[1:]))
+        opening = () if len(batch) else opening
 
 
 def scan_batches(
@@ -59,24 +68,16 @@ def scan_batches(
     """Give the trials of `read_table` in order, at most `rows` at a time and never none.
 
     One file or folder, or several that are stacked, takes bounded memory. Joins, long tables and
-    spreadsheets are read whole first. The first batch's account says what is being read.
+    spreadsheets are read whole first. Each batch's account holds what is new.
     """
     files = named_files(paths, options)
-    batches: Iterator[Table]
     if _streams(files, options):
-        batches = (b for file in files for b in input_batches(file, _wanted(columns, options), rows))
-        first = next(batches)
-        if long_columns(first, options):
-            batches = iter([whole(files[0], [first, *batches])])
-        else:
-            first = replace(first, account=(f"{first.name}: {first.account[0]}",))
-            batches = chain([first], _alike(batches, replace(first, frame=first.frame.clear())))
-        del first
+        batches: Iterable[Table] = _streamed(files, _wanted(columns, options), rows)
     else:
-        batches = iter([read_table(paths, options)])
+        batches = [read_table(paths, options)]
     empty = True
     for batch in _finished(batches, options, columns, rows):
-        yield batch if empty else replace(batch, account=())
+        yield batch
         empty = False
     if empty:
         raise no_rows(files[0].path)

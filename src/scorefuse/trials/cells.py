@@ -52,6 +52,11 @@ def text(column: pl.Series) -> pl.Series:
     return cells.replace("", None) if (cells.str.len_bytes() == 0).any() else cells
 
 
+def with_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """Categorical columns as strings."""
+    return frame.with_columns(text(column) for column in frame if column.dtype == pl.Categorical)
+
+
 def _tidy(cells: pl.Expr) -> pl.Expr:
     plain = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase().str.strip_prefix("'")
     return plain.str.replace_many({"\u2212": "-", "\u2019": "'", "\u221e": "inf"})

@@ -49,14 +49,17 @@ def _counts_rows(table: Table, name: str) -> bool:
     return values[0] in (0, 1) and not values.has_nulls() and bool((values.diff() == 1).all())
 
 
+def _words(column: pl.Series) -> pl.Series:
+    return column if column.dtype == pl.Categorical else cells.text(column)
+
+
 def _labels(column: pl.Series) -> pl.Series:
-    words = cells.text(column)
-    whole = cells.text(column.unique()).drop_nulls().str.contains(r"^[+-]?\d{1,18}(\.0)?$").all()
-    return words.str.strip_suffix(".0").cast(pl.Int64, strict=False) if whole else words
+    whole = cells.text(column.unique()).drop_nulls().str.contains(r"^[+-]?[0-9]{1,18}(\.0)?$").all()
+    return cells.text(column).str.strip_suffix(".0").cast(pl.Int64) if whole else _words(column)
 
 
 def typed(table: Table, label: str | None = None) -> pl.DataFrame:
-    """The table with measurements as Float64 and null in their gaps, and ids as text."""
+    """The table with measurements as Float64 and null in their gaps, and ids as strings or categories."""
     columns = []
     for column in table.frame:
         holds = content(table, column.name)
@@ -64,8 +67,8 @@ def typed(table: Table, label: str | None = None) -> pl.DataFrame:
             columns.append(_labels(column))
         elif holds == "numbers":
             columns.append(cells.numbers(table, column.name).fill_nan(None))
-        elif holds in ("ids", "row numbers") or column.dtype in (pl.String, pl.Categorical):
-            columns.append(cells.text(column))
+        elif holds in ("ids", "row numbers") or column.dtype == pl.String:
+            columns.append(_words(column))
         else:
             columns.append(column)
     return pl.DataFrame(columns)

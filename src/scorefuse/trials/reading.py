@@ -15,7 +15,7 @@ from scorefuse.base.errors import InputError
 from scorefuse.base.files import PathLike
 from scorefuse.base.threads import thread_count, thread_map
 from scorefuse.base.words import choices
-from scorefuse.trials.cells import LABEL_GAPS, text
+from scorefuse.trials.cells import LABEL_GAPS, text, with_plain_text
 from scorefuse.trials.contents import typed
 from scorefuse.trials.files.folder import parts_of, with_partitions
 from scorefuse.trials.files.one_file import File, file_batches
@@ -77,7 +77,10 @@ def whole(file: File, batches: Sequence[Table]) -> Table:
     if not len(table):
         raise no_rows(table.name)
     kind = table.account[0] + (f", in {parts:,} parts" if parts > 1 else "")
-    return widened(replace(table, account=(f"{table.name}: {len(table):,} rows ({kind})",)), file.options)
+    notes = [line for batch in batches for line in batch.account[1:]]
+    return widened(
+        replace(table, account=(f"{table.name}: {len(table):,} rows ({kind})", *notes)), file.options
+    )
 
 
 def _read(file: File, lighten: Callable[[Table], Table] = lambda batch: batch) -> Table:
@@ -194,4 +197,6 @@ def read(*paths: PathLike, **options: Any) -> pl.DataFrame:
     table = read_table(paths, settled)
     for line in table.account:
         logging.getLogger("scorefuse").info("%s", line)
-    return typed(table, settled.label)
+    frame = typed(table, settled.label)
+    del table  # which makes room for the ids as plain text
+    return with_plain_text(frame)

@@ -139,9 +139,9 @@ def _labels(table: Table, roles: Roles, column: Codes) -> Labels:
         problem = f"the label is empty ({len(rows):,} such in all); --drop-unlabelled leaves these rows out"
         raise table.cell_error(int(rows[0]), roles.label, problem)
     try:
-        return read_labels(column, roles.positive)
+        return read_labels(column, roles.positive, lambda row: table.locate(row, roles.label))
     except InputError as error:
-        raise InputError(f"{table.name}, column {roles.label!r}: {error}") from None
+        raise InputError(f"column {roles.label!r} of {table.name}: {error}") from None
 
 
 def weights_of(table: Table, name: str) -> Floats:

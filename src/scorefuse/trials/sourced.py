@@ -55,6 +55,10 @@ class Table:
     def noting(self, *lines: str) -> "Table":
         return replace(self, account=(*self.account, *lines))
 
+    def described(self, kind: str) -> "Table":
+        """Open the account with the kind of file."""
+        return replace(self, account=(kind, *self.account))
+
     def with_columns(self, *columns: pl.Expr | pl.Series) -> "Table":
         return replace(self, frame=self.frame.with_columns(*columns))
 
@@ -108,7 +112,8 @@ def stack(parts: Sequence[Table], name: str) -> Table:
     first = parts[0]
     parts = [part.spelled_like(first.frame.columns) for part in parts]
     for part in parts:
-        check_same_columns(first, part)
+        if part.name != first.name:  # within one file of JSON Lines, a key may first appear late
+            check_same_columns(first, part)
     starts = [0, *accumulate(map(len, parts))]
     locators = [part.locate for part in parts]
 

@@ -15,13 +15,14 @@ from polars.io.plugins import register_io_source
 from scorefuse.base.errors import InputError
 from scorefuse.base.files import PathLike, atomic_output
 from scorefuse.base.words import choices
-from scorefuse.trials.cells import FORMULA_START, NUMBER, text
+from scorefuse.trials.cells import FORMULA_START, NUMBER, text, with_plain_text
 from scorefuse.trials.formats.output import SCORE_FILES
 
 _BY_ENDING = {".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
 _BY_ENDING |= {".arrow": "arrow", ".feather": "arrow", ".ipc": "arrow", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 OUTPUT_FORMATS = ("csv", "tsv", "parquet", "arrow", "jsonl", "xlsx", *SCORE_FILES)
 _TYPED = ("parquet", "arrow", "jsonl", "xlsx")
+_LARGEST = sys.float_info.max
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 
 
@@ -111,7 +112,11 @@ def _write(frames: Iterator[pl.DataFrame], file: IO[bytes], format: str) -> None
         _workbook(frames, file)
     elif format == "jsonl":
         for frame in frames:
-            _send(file, frame.write_ndjson)
+            # JSON has no infinity, and null would mean a missing score.
+            finite = [
+                c.cast(pl.Float64).clip(-_LARGEST, _LARGEST) if c.dtype.is_float() else c for c in frame
+            ]
+            _send(file, pl.DataFrame(finite).write_ndjson)
     else:
         style = SCORE_FILES[format]
         for number, frame in enumerate(frames):
@@ -124,14 +129,14 @@ def write_batches(frames: Iterable[pl.DataFrame], path: PathLike | None, format:
     format = output_format(path, format)
     if path is None or str(path) == "-":
         sys.stdout.flush()
-        _write(iter(frames), sys.stdout.buffer, format)
+        _write(map(with_plain_text, frames), sys.stdout.buffer, format)
         return
     with atomic_output(path) as scratch, ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(scratch.open("wb"))
         if str(path).lower().endswith(".gz"):
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
         try:
-            _write(iter(frames), file, format)
+            _write(map(with_plain_text, frames), file, format)
         except pl.exceptions.PolarsError as error:
             raise InputError(f"cannot write {path}: {str(error).splitlines()[0]}") from error
 

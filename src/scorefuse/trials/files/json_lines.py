@@ -49,6 +49,19 @@ def _frame(records: list[object], name: str, first_row: int) -> pl.DataFrame:
     return pl.DataFrame(columns, schema=dict.fromkeys(names, pl.String), height=len(rows))
 
 
+def _flat_rows(block: bytes, name: str) -> pl.DataFrame | None:
+    """The fast way, for a block with one object on every line and nothing nested. Otherwise None."""
+    lines = block.count(b"\n")
+    if not lines or b"[" in block or block.count(b"{") != lines:
+        return None
+    try:
+        frame = pl.read_ndjson(block, infer_schema_length=None).cast(pl.String)
+    except pl.exceptions.PolarsError:
+        return None
+    names = column_names(frame.columns, name)
+    return frame.rename(dict(zip(frame.columns, names, strict=True))) if frame.height == lines else None
+
+
 def read_array(text: bytes, name: str) -> Table:
     """A whole file that is one JSON array of objects."""
     records = _parsed(text, name, 1)
@@ -69,9 +82,12 @@ class JsonLines:
         return first_block
 
     def rows(self, block: bytes, first_row: int) -> Table:
-        lines = enumerate(io.BytesIO(unix_lines(block)), start=first_row)
-        records = [_parsed(line.rstrip(), self.name, row) if line.strip() else {} for row, line in lines]
-        frame = _frame(records, self.name, first_row)
+        block = unix_lines(block)
+        frame = _flat_rows(block, self.name)
+        if frame is None:
+            lines = enumerate(io.BytesIO(block), start=first_row)
+            records = [_parsed(line.rstrip(), self.name, row) if line.strip() else {} for row, line in lines]
+            frame = _frame(records, self.name, first_row)
         absent = [pl.lit(None, pl.String).alias(name) for name in self.layout.names if name not in frame]
         return Table(frame.with_columns(absent), self.name, counted_from(self.name, first_row))
 

@@ -17,6 +17,7 @@ from scorefuse.trials.options import MOST_COLUMNS, ReadOptions
 from scorefuse.trials.sourced import Table
 
 SAMPLE_ROWS = 200
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 Grid: TypeAlias = Sequence[Sequence[str]]
 
@@ -40,12 +41,25 @@ class Layout:
                 raise table.cell_error(filled[0], name, "this column holds a value but has no name")
         table = replace(table, frame=frame.drop(self.unused), decimals=self.decimals, missing=self.missing)
         if self.format is None:
-            return table
+            return _without_total(table)
         table = table.spelled_like((*self.format.headers, *self.format.keys))
         table = replace(table, keys=tuple(key for key in self.format.keys if key in table.frame))
         if "score" in self.format.fields:
             table = table.with_columns(cells.numbers(table, "score"))
         return self.format.finish(table) if self.format.finish else table
+
+
+def _without_total(table: Table) -> Table:
+    """Leave out a last row of sums or averages."""
+    last = len(table) - 1
+    first = next((column for column in table.frame if last > 0 and column[last] is not None), None)
+    if first is None or first.dtype != pl.String or folded(first[last]).rstrip(":") not in _TOTALS:
+        return table
+    if (first == first[last]).sum() > 1:  # an ordinary value of its column
+        return table
+    return table.slice(0, last).noting(
+        f"{table.locate(last, first.name)} is a row of totals, and is left out"
+    )
 
 
 def without_blank_rows(table: Table) -> Table:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -69,8 +69,8 @@ def _open_text(opened: Source, file: File) -> Text | Table:
     chunks = chain([head], chunks)
     if _JSON_ARRAY.match(head):
         table = json_lines.read_array(b"".join(chunks), name)
-        return _json_layout(table, file).finish(table).noting("JSON")
-    is_json = bool(_JSON_LINES.match(head))
+        return _json_layout(table, file).finish(table).described("JSON")
+    is_json = bool(_JSON_LINES.match(head)) or name.lower().endswith((".jsonl", ".ndjson"))
     blocks = source.whole_rows(chunks, name, quoted=not is_json)
     first = b""
     while len(first) <= _LEAST_SAMPLE and (block := next(blocks, b"")):  # enough rows to judge by
@@ -104,13 +104,13 @@ def text_batches(text: Text, rows_before: int = 0) -> Iterator[Table]:
     for block in blocks:
         rows = reader.rows(block, row)
         row += len(rows)
-        yield replace(reader.trials(rows), account=(text.title,))
+        yield reader.trials(rows).described(text.title)
 
 
 def file_batches(
     file: File, columns: Sequence[str] | None = None, rows: int | None = None
 ) -> Iterator[Table]:
-    """At least one batch, which may be empty. Each one's account is the kind of file."""
+    """At least one batch, which may be empty. Each one's account opens with the kind of file."""
     with open_file(file) as (content, _):
         if isinstance(content, Table):
             yield content
@@ -119,4 +119,4 @@ def file_batches(
         else:
             height = max(content.height, 1)
             for start in range(0, height, rows or height):
-                yield content.read(start, rows or height, columns).noting(content.title)
+                yield content.read(start, rows or height, columns).described(content.title)

@@ -7,15 +7,18 @@ import polars as pl
 
 from scorefuse.trials.cells import text
 from scorefuse.trials.formats.format import Format
+from scorefuse.trials.names import matching
 from scorefuse.trials.sourced import Table
+
+_SURELY_SQUARE = 100  # only the first rows are seen
 
 
 def _rows_name_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
     across, down = set(header[1:]), {row[0] for row in rows}
-    if len(across) < 2 or len(down) < len(rows):
+    if len(across) < 2 or len(down) < len(rows) or matching(header, "label"):
         return False
     if all(name.isdigit() for name in down):  # a numbered table looks much the same, unless it is square
-        return down == set(header[1 : len(down) + 1]) and len(down) > 1
+        return down == across or (len(down) > _SURELY_SQUARE and down == set(header[1 : len(down) + 1]))
     return 2 * len(across & down) > min(len(across), len(down))
 
 

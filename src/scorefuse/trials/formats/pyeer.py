@@ -49,6 +49,7 @@ def combine(tables: Sequence[Table], histogram: bool) -> Table:
     """Label each file's scores by its name or, where the names don't tell, genuine first."""
     if len(tables) != 2:
         raise InputError("the pyeer format takes two files: genuine scores, then impostor scores")
+    tables = [replace(table, frame=table.frame.select("score")) for table in tables]
     genuine, impostor = reversed(tables) if _named_class(tables[0]) == "impostor" else tables
     if histogram or _name_words(impostor)[:1] == ["hist"]:
         genuine = genuine.with_columns(pl.lit(1.0).alias("sample_weight"))

@@ -1,0 +1,93 @@
+"""Each score format, from small made-up files."""
+
+import pytest
+
+import scorefuse as sf
+
+SINGLE = {
+    "bob 2": ("1 0.5\n-1 nan\n", {"label": [1, -1], "score": [0.5, None]}),
+    "bob 4": (
+        "# scores\n07 07 p 0.5\n07 7 q 0.25\n07 attack r 1\n",
+        {"claimed_id": ["07"] * 3, "label": ["genuine", "impostor", "attack"], "score": [0.5, 0.25, 1]},
+    ),
+    "bob 5": ("1 9 1 p 0.5\n1 9 2 q 0.25\n", {"model_id": ["9", "9"], "label": ["genuine", "impostor"]}),
+    "bob csv": (
+        "score,probe_subject_id,bio_ref_subject_id\n0.5,a,a\n0.1,b,a\n",
+        {"label": ["genuine", "impostor"]},
+    ),
+    "bob pad": ("is_bonafide,attack_type,score\nTrue,,2\nFalse,print,1\n", {"label": ["bonafide", "spoof"]}),
+    "kaldi scores": ("1\t007\t0.5\n2\t7\t-1e3\n", {"test": ["007", "7"], "score": [0.5, -1000]}),
+    "voxceleb": ("1 a/1.wav a/2.wav\n0 a/1.wav b/1.wav\n", {"label": [1, 0], "enrol": ["a/1.wav"] * 2}),
+    "voxceleb csv": ("ref_file,com_file,sc,lab\na,b,0.5,1\n", {"score": [0.5], "label": [1]}),
+    "countermeasure": ("u1 - bonafide 2.5\nu2 A01 spoof -1\n", {"label": ["bonafide", "spoof"]}),
+    "sasv": ("s u1 bonafide target 2.5\ns u2 A01 spoof -1\n", {"label": ["target", "spoof"]}),
+    "fusion csv": (
+        "asv_score,cm_score,sasv_label\n1,2,1.0\n3,4,2.0\n5,6,0.0\n",
+        {"label": ["target", "nontarget", "spoof"]},
+    ),
+    "matrix": (
+        ",a,b\nb,1,2\na,3,4\n",
+        {"score": [1, 2, 3, 4], "label": ["impostor", "genuine", "genuine", "impostor"]},
+    ),
+    "numbered matrix": (",1,2\n1,9,2\n2,3,8\n", {"label": ["genuine", "impostor", "impostor", "genuine"]}),
+    "numbered table": (",0,1,label\n0,0.5,2,1\n1,0.25,8,0\n", {"0": [0.5, 0.25], "label": [1, 0]}),
+}
+
+
+@pytest.mark.parametrize("name", SINGLE)
+def test_one_file_is_recognised(write, name):
+    content, expected = SINGLE[name]
+    frame = sf.read(write("scores", content))
+    assert {column: frame[column].to_list() for column in expected} == expected
+
+
+PAIRS = {
+    "kaldi": ("e u nontarget\ne t target\n", "e t 0.5\ne u 0.25\n"),
+    "voxceleb": ("0 e u\n1 e t\n", "e t 0.5\ne u 0.25\n"),
+    "voxceleb, score first": ("0 e u\n1 e t\n", "0.5 e t\n0.25 e u\n"),
+    "nist": (
+        "modelid\tsegmentid\tside\ttargettype\n1\tu\ta\tnontarget\n1\tt\ta\ttarget\n",
+        "modelid\tsegmentid\tside\tLLR\n1\tt\ta\t0.5\n1\tu\ta\t0.25\n",
+    ),
+    "asvspoof 2019": ("e u A01 spoof\ne t bonafide target\n", "e t 0.5\ne u 0.25\n"),
+    "countermeasure": ("e u - A01 spoof\ne t - - bonafide\n", "t 0.5\nu 0.25\n"),
+    "asvspoof 5": (
+        "spk\tfilename\tcm-label\tasv-label\ne\tu\tspoof\tspoof\ne\tt\tbonafide\ttarget\n",
+        "spk\tfilename\tcm-score\tasv-score\tsasv-score\ne\tt\t-\t-\t0.5\ne\tu\t-\t-\t0.25\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_scores_meet_their_key(write, name):
+    key, scores = PAIRS[name]
+    frame = sf.read(write("scores", scores), write("key", key))
+    assert frame[:, -1].to_list() == [0.25, 0.5]
+    assert frame["label"][1] in (1, "target", "bonafide")
+
+
+def test_pyeer_files_are_told_apart_by_name_or_else_by_order(write):
+    expected = [(0.9, "genuine"), (0.1, "impostor")]
+    assert sf.read(write("exp_false.txt", "0.1\n"), write("exp_true.txt", "0.9\n")).rows() == expected
+    frame = sf.read(write("a", "x y 0.9\n"), write("b", "z 0.1\n"), format="pyeer")
+    assert frame.select("score", "label").rows() == expected
+
+
+def test_a_pyeer_histogram_becomes_weights(write):
+    frame = sf.read(write("hist_true.txt", "2\n"), write("hist_false.txt", "5\n0\n3"))
+    assert frame.select("score", "sample_weight").rows() == [(2, 1), (0, 5), (2, 3)]
+
+
+def test_a_named_format_is_checked(write):
+    path = write("s", "a,label\n0.5,1\n")
+    with pytest.raises(sf.InputError, match="not in the kaldi format"):
+        sf.read(path, format="kaldi")
+    with pytest.raises(sf.InputError, match="did you mean 'kaldi'"):
+        sf.read(path, format="kaldy")
+
+
+def test_a_table_can_opt_out_of_a_format(write):
+    path = write("s", "sasv_label,a\n7,0.5\n")
+    with pytest.raises(sf.InputError, match="7 is not 0, 1 or 2"):
+        sf.read(path)
+    assert sf.read(path, format="table").rows() == [(7, 0.5)]
