@@ -27,7 +27,7 @@ _Term: TypeAlias = frozenset[Vote]  # votes that must all hold
 
 
 def at_least(least: int, votes: int) -> Formula:
-    return _gate(least, map(Vote, range(votes)))
+    return _gate(least, map(Vote, range(votes))) if 1 <= least <= votes else Gate(min(least, 1), ())
 
 
 @lru_cache(maxsize=64)

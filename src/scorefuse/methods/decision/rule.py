@@ -1,12 +1,11 @@
 """Each detector's threshold and the Boolean rule, found together (Veeramachaneni et al., 2007)."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import choices
-from scorefuse.methods.decision.search.fits import to_fit
 from scorefuse.methods.decision.swarm import Swarm
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.trials.table import Trials
@@ -79,5 +78,4 @@ class Rule(Method):
         return solve(self, trials, task)
 
     def fit(self, trials: Trials, task: Task) -> Fit:
-        found = self.solve(trials, task)
-        return replace(to_fit(found.problem, found.rule, "keep"), notes=found.notes, details=found.details)
+        return self.solve(trials, task).fit

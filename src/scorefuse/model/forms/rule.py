@@ -35,8 +35,8 @@ class _Votes(Form):
             raise ValueError("a rule needs either table or at_least")
         if self.table is not None and len(self.table) != 1 << len(self.columns):
             raise ValueError("a rule's table needs one entry for each pattern of votes")
-        if self.at_least is not None and not 1 <= self.at_least <= len(self.columns):
-            raise ValueError("a rule's at_least must lie between 1 and its number of columns")
+        if self.at_least is not None and self.at_least > len(self.columns) + 1:
+            raise ValueError("a rule's at_least cannot be more than one above its number of columns")
         return self
 
     @property
@@ -45,12 +45,15 @@ class _Votes(Form):
 
 
 class BooleanRule(_Votes):
-    """1 where the rule accepts, else 0."""
+    """1 where the rule accepts, else 0. Even a constant rule answers only if one of its columns is there."""
 
     kind = "rule"
 
     def apply(self, columns: Sequence[Value]) -> list[Value]:
         formula = self.formula
+        if self.columns and not length(formula) and (formula == Gate(0, ())) != self.missing_votes_yes:
+            scored = graph.any_of(graph.present(columns[at]) for at in self.columns)
+            return [graph.where(scored, float(not self.missing_votes_yes), float(self.missing_votes_yes))]
         if self.table is None or length(formula) <= MAX_WRITTEN:
             return [graph.where(self._holds(formula, columns), 1.0, 0.0)]
         votes = [self._holds(Vote(position), columns) for position in reversed(range(len(self.columns)))]

@@ -78,7 +78,11 @@ def _scale(values: Floats, threshold: float) -> float:
 
 def _harden(rule: Solution, scales: tuple[float, ...], task: Task, margin: float) -> Fit:
     if not -MAX_MARGIN < margin <= MAX_MARGIN:
-        return plain_fit(Solution.constant(margin < 0), task)
+        # The columns stay, because the margin gave the model's own answer to trials that miss them all.
+        form = BooleanRule(
+            **_fields(rule, task) | {"table": None, "at_least": 0 if margin < 0 else len(scales) + 1}
+        )
+        return Fit((form,), threshold=0.5)
     step = Decimal(str(float(margin)))  # decimal arithmetic keeps short numbers short
     each = zip(rule.thresholds.tolist(), scales, strict=True)
     moved = [float(Decimal(str(threshold)) + step * Decimal(str(scale))) for threshold, scale in each]

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from scorefuse.base.arrays import Bools, Floats, Ints, dense
 from scorefuse.base.compiled import kernel
 from scorefuse.methods.decision.search.climb import nearest_cut
-from scorefuse.methods.decision.search.descent import descend_with
+from scorefuse.methods.decision.search.descent import PATIENCE, descend_with
 from scorefuse.methods.decision.search.problem import PENALTY, ROUNDING, Problem, Solution
 from scorefuse.methods.decision.search.ranking import UNIT
 from scorefuse.methods.decision.search.restarts import Effort, Kicks, best_thresholds
+from scorefuse.model.forms.rule import MAX_DETECTORS
 
 
 def fit_thresholds(
@@ -26,8 +27,10 @@ def fit_thresholds(
     rule = Solution(problem.columns, np.empty(0), dense(table, np.bool_))
     if not rule.columns:
         return rule
-    if not problem.limited and len(table) == 1 << len(rule.columns):
-        return descend_with(problem, rule.table, effort or Effort(), hints)
+    if not problem.limited and len(rule.columns) <= MAX_DETECTORS:
+        patterns = np.arange(1 << len(rule.columns))
+        whole = rule.table[patterns if len(table) == len(patterns) else np.bitwise_count(patterns)]
+        return descend_with(problem, whole, effort or Effort(), hints)._replace(table=rule.table)
     thresholds = best_thresholds(problem, partial(_climb_from, rule), effort or Effort(), hints)
     return rule._replace(thresholds=thresholds)
 
@@ -36,6 +39,7 @@ class _Goal(NamedTuple):
     effects: Ints  # rates x rows, in units
     weights: Floats  # they add up to 1
     most: Floats
+    patience: float  # a sweep turns back once it is this far above its best
 
 
 class _Board(NamedTuple):
@@ -50,7 +54,8 @@ class _Board(NamedTuple):
 
 
 def _climb_from(rule: Solution, problem: Problem, starts: Ints, kicks: Kicks) -> Floats:
-    goal = _Goal(problem.unit_effects, problem.weights / problem.weights.sum(), problem.most + ROUNDING)
+    weights = problem.weights / problem.weights.sum()
+    goal = _Goal(problem.unit_effects, weights, problem.most + ROUNDING, PATIENCE * problem.noise)
     rates = (problem.base / UNIT).astype(np.int64) + rule.table[0] * goal.effects.sum(axis=1)
     board = _Board(
         order=problem.ranking.order,
@@ -121,6 +126,8 @@ def _sweep(board: _Board, goal: _Goal, detector: int, reach: int) -> int:
                 changed, loss = False, _loss(goal, rates)
                 if loss < best:
                     best, best_cut = loss, cut
+                elif loss > best + goal.patience * (PENALTY if best > 1 else 1):
+                    break
     return best_cut
 
 

@@ -13,7 +13,7 @@ from scorefuse.methods.decision.search.descent import descend
 from scorefuse.methods.decision.search.fixed import fit_thresholds
 from scorefuse.methods.decision.search.problem import ROUNDING, Problem, Solution
 from scorefuse.methods.decision.search.restarts import Effort
-from scorefuse.methods.decision.search.shorten import shorten
+from scorefuse.methods.decision.search.simplest import simplest, size
 from scorefuse.methods.decision.search.tables import border
 
 PRICE_STEPS = 9
@@ -30,12 +30,14 @@ def within_limits(problem: Problem, monotone: bool, effort: Effort, price: float
     nearest_first = along_frontier(problem, monotone, light)[::-1]
     best = min(nearest_first, key=lambda each: problem.loss_of(each[1]))
     different: dict[tuple[tuple[int, ...], bytes], Solution] = {}
-    for weights, rule in (best, *nearest_first):
+    for weights, rule in (best, *nearest_first[: POLISHED if price else None]):
         if len(different) < POLISHED:
-            short = shorten(problem.priced(weights), rule, price) if price else rule
+            short = simplest(problem.priced(weights), rule, monotone, price) if price else rule
             different.setdefault((short.columns, short.table.tobytes()), short)
     rules = [_polish(problem, rule, monotone, light, flip=not price) for rule in different.values()]
-    return min(Solution.constant(False), Solution.constant(True), *rules, key=problem.loss_of)
+    price *= problem.priced(nearest_first[0][0]).stake * problem.weights.sum()
+    constants = map(Solution.constant, (False, True))
+    return min(*constants, *rules, key=lambda rule: problem.loss_of(rule) + price * size(rule))
 
 
 def along_frontier(problem: Problem, monotone: bool, effort: Effort) -> list[tuple[Floats, Solution]]:

@@ -16,10 +16,19 @@ TERM = 2  # a term counts as this many detectors
 
 def simplest(problem: Problem, rule: Solution, monotone: bool, price: float) -> Solution:
     """The rule shortened, or else a plain count of votes, whichever does best for its length."""
-    candidates = [_shortened(problem, rule, monotone, price)]
-    if _terms(candidates[0]) > 1:
-        candidates += _counts_of_votes(problem, rule)
-    return min(candidates, key=lambda each: problem.loss_of(each) + price * problem.stake * size(each))
+
+    def priced(each: Solution) -> float:
+        return problem.loss_of(each) + price * problem.stake * size(each)
+
+    short = _shortened(problem, rule, monotone, price)
+    if _terms(short) <= 1:
+        return short
+    counts: list[tuple[float, Solution]] = []
+    for count in _counts_of_votes(problem, rule):
+        counts.append((priced(count), count))
+        if len(counts) > 2 and counts[-3][0] < min(counts[-2][0], counts[-1][0]):
+            break
+    return min((priced(short), short), *counts, key=lambda each: each[0])[1]
 
 
 def size(rule: Solution) -> int:
@@ -28,7 +37,7 @@ def size(rule: Solution) -> int:
 
 
 def _terms(rule: Solution) -> int:
-    """ "At least k of" is one term, as are `and` and `or`."""
+    """A count of votes is one term, as are a plain `and` and a plain `or`."""
     if not rule.columns:
         return 0
     votes = np.bitwise_count(np.arange(len(rule.table)))

@@ -2,15 +2,19 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from scorefuse.base.arrays import Bools
+import numpy as np
+
+from scorefuse.base.arrays import Bools, Floats
 from scorefuse.base.errors import InputError
+from scorefuse.base.threads import thread_map
 from scorefuse.methods.decision.formula import parse_formula
 from scorefuse.methods.decision.search.choose import shortlist, useful_detectors
 from scorefuse.methods.decision.search.descent import descend
+from scorefuse.methods.decision.search.fits import to_fit
 from scorefuse.methods.decision.search.fixed import fit_thresholds
 from scorefuse.methods.decision.search.limits import within_limits
 from scorefuse.methods.decision.search.placing import centred, off_scores
@@ -18,19 +22,22 @@ from scorefuse.methods.decision.search.problem import Problem, Solution
 from scorefuse.methods.decision.search.proof import Proof, prove
 from scorefuse.methods.decision.search.restarts import Effort
 from scorefuse.methods.decision.search.shorten import essential, shorten
-from scorefuse.methods.decision.search.simplest import simplest
-from scorefuse.methods.decision.search.smoothing import Smoothed, smoothed
+from scorefuse.methods.decision.search.simplest import simplest, size
+from scorefuse.methods.decision.search.smoothing import smoothed
 from scorefuse.methods.decision.search.tables import is_monotone
-from scorefuse.methods.method import Task
+from scorefuse.methods.method import Fit, Task
+from scorefuse.metrics.costs import Costs
 from scorefuse.model.forms.rule import MAX_DETECTORS
 from scorefuse.trials.table import Trials
 
 if TYPE_CHECKING:
     from scorefuse.methods.decision.rule import Rule
 
+RESTARTS, SMOOTHED_RESTARTS = 64, 8
 PROOF_SECONDS = 60.0
 SEARCHED_WHOLE = 7  # from more detectors than this, a regularised rule picks only those that help
 FLAT = 0.1  # a regularised threshold is centred where the loss is within this share of a detector's price
+TIE_BREAK = 1e-9  # the least weight of an error on the frontier, so that none is made for nothing
 
 
 @dataclass(frozen=True)
@@ -42,96 +49,134 @@ class Found:
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def fit(self) -> Fit:
+        return replace(to_fit(self.problem, self.rule, "keep"), notes=self.notes, details=self.details)
+
 
 def solve(method: "Rule", trials: Trials, task: Task) -> Found:
+    effort = _effort(method)
+    search = _Search.of(method, trials, task, effort)
+    return search.placed(search.run(effort), effort)
+
+
+def solve_each(method: "Rule", trials: Trials, task: Task, costs: Sequence[Costs]) -> list[Found]:
+    """A rule for each of the costs. They share sorting and smoothing, and each may take another's rule."""
+    effort = _effort(method)
+    shared = _Search.of(method, trials, replace(task, threads=1), effort)
+    searches = [shared.priced(np.array([each.fnr_weight, each.fpr_weight])) for each in costs]
+    pooled = method.search == "descent"
+    if pooled and method.restarts is None and len(costs) > 8:
+        effort = effort.lighter
+    found = thread_map(lambda search: search.run(effort), searches, task.threads)
+    if pooled:
+        rates = np.array([shared.rows.rates(each.rule) for each in found])
+        prices = shared.price * np.array([size(each.rule) for each in found])
+        found = [found[(each.rows.loss(rates) + prices * each.rows.stake).argmin()] for each in searches]
+    return [search.placed(each, effort) for search, each in zip(searches, found, strict=True)]
+
+
+def _effort(method: "Rule") -> Effort:
     seconds = method.time_limit or (PROOF_SECONDS if method.search == "exact" else math.inf)
-    effort = Effort(method.restarts or (8 if method.regularized else 64), time.monotonic() + seconds)
-    problem = Problem.of(trials, task)
-    columns, table = list(problem.columns), None
-    if method.formula is not None:
-        named, table = parse_formula(method.formula, trials.detectors)
-        columns = list(named)
-        if method.search == "exact" and not is_monotone(table):
-            raise InputError(
-                "search 'exact' cannot take a formula in which a yes vote counts against a trial"
-            )
-    elif method.regularized:
-        columns = shortlist(problem, method.monotone, effort)
-    narrow = problem.select(columns)
-    if method.regularized:
-        found = regularized(
-            method, narrow, smoothed(narrow, trials.positives, trials.negatives), table, effort
+    restarts = method.restarts or (SMOOTHED_RESTARTS if method.regularized else RESTARTS)
+    return Effort(int(restarts), time.monotonic() + seconds)
+
+
+@dataclass(frozen=True)
+class _Search:
+    method: "Rule"
+    whole: Problem  # the real trials
+    columns: list[int]  # those that the rule may use
+    real: Problem  # the real trials, in these columns
+    rows: Problem  # what is searched: the same, or their smoothed stand-in
+    price: float  # of a detector, if rows are smoothed
+    table: Bools | None  # the user's own rule
+
+    @classmethod
+    def of(cls, method: "Rule", trials: Trials, task: Task, effort: Effort) -> "_Search":
+        whole = Problem.of(trials, task)
+        columns, table = list(whole.columns), None
+        if method.formula is not None:
+            named, table = parse_formula(method.formula, trials.detectors)
+            columns = list(named)
+            if method.search == "exact" and not is_monotone(table):
+                raise InputError("search 'exact' cannot take a formula in which a yes vote counts against")
+        elif method.regularized:
+            columns = shortlist(whole, method.monotone, effort)
+        real = whole.select(columns)
+        rows, price = (
+            smoothed(real, trials.positives, trials.negatives) if method.regularized else (real, 0.0)
         )
-    else:
-        found = _plain(method, narrow, table, effort)
-    return replace(found, problem=problem, rule=found.rule.among(columns))
+        return cls(method, whole, columns, real, rows, price, table)
 
+    def priced(self, weights: Floats) -> "_Search":
+        rows = self.rows.priced(np.maximum(weights, TIE_BREAK * weights.sum()))
+        return replace(self, rows=rows, real=rows if self.real is self.rows else self.real)
 
-def _plain(method: "Rule", problem: Problem, table: Bools | None, effort: Effort) -> Found:
-    found = _search(method, Smoothed(problem, 0.0), table, effort)
-    return replace(found, rule=centred(problem, found.rule))
+    def run(self, effort: Effort) -> Found:
+        """The rule for `rows`, with its thresholds still on their scores."""
+        method, columns = self.method, list(self.rows.columns)
+        monotone = method.monotone or self.table is not None
+        if self.table is None:
+            price = self.price if len(columns) > SEARCHED_WHOLE else 0.0
+            columns = useful_detectors(self.rows, monotone, MAX_DETECTORS, effort, price)
+        rows = self.rows.select(columns)
+        rule, details = self._search(rows, effort)
+        notes: tuple[str, ...] = ()
+        if method.search == "exact":
+            proof = prove(rows, rule, monotone, effort, keep_table=self.table is not None)
+            rule, notes = proof.rule, (self._verdict(proof, len(columns)),)
+            details = {"cost": proof.objective, "lower_bound": proof.lower_bound, "gap": proof.gap}
+            details["proven"] = not proof.gap
+        if self.table is None:
+            priced = self.price and not rows.limited
+            rule = simplest(rows, rule, monotone, self.price) if priced else shorten(rows, rule)
+        return Found(self.rows, essential(rule).among(columns), notes, details)
 
+    def placed(self, found: Found, effort: Effort) -> Found:
+        """Place the thresholds, and see that a rule from smoothed rows meets any limits on the real ones."""
+        real, rows = self.real, self.rows
+        rule = centred(rows, found.rule, 0.0 if real.limited else FLAT * self.price * rows.stake)
+        if rows is not real:
+            rule = off_scores(real, rule)
+        if rows is not real and real.limited:
+            if rule.columns and real.excess(real.rates(rule)):
+                moved = fit_thresholds(
+                    real.select(rule.columns), rule.table, Effort(0), rule.thresholds[None]
+                )
+                rule = centred(real, moved.among(rule.columns))
+            if not rule.columns or real.excess(real.rates(rule)):
+                plain = replace(self, rows=real, price=0.0)
+                return plain.placed(plain.run(effort), effort)
+        return replace(found, problem=self.whole, rule=rule.among(self.columns))
 
-def regularized(
-    method: "Rule", problem: Problem, guess: Smoothed, table: Bools | None, effort: Effort
-) -> Found:
-    """Search the smoothed rows, and see that the rule meets any limits on the real ones."""
-    found = _search(method, guess, table, effort)
-    rule = centred(
-        guess.problem, found.rule, FLAT * guess.price * guess.problem.stake * (not problem.limited)
-    )
-    rule = off_scores(problem, rule)
-    if rule.columns and problem.excess(problem.rates(rule)):
-        moved = fit_thresholds(problem.select(rule.columns), rule.table, Effort(0), rule.thresholds[None])
-        rule = centred(problem, moved.among(rule.columns))
-    if problem.limited and (not rule.columns or problem.excess(problem.rates(rule))):
-        return _plain(method, problem, table, effort)
-    return replace(found, problem=problem, rule=rule)
+    def _search(self, rows: Problem, effort: Effort) -> tuple[Solution, dict[str, Any]]:
+        method = self.method
+        if self.table is not None:
+            return fit_thresholds(rows, self.table, effort), {}
+        if method.search == "swarm":
+            from scorefuse.methods.decision.swarm import swarm_search
 
+            return swarm_search(rows, method.swarm, method.monotone, effort)
+        if method.search == "pbpo":
+            from scorefuse.methods.decision.pbpo import pbpo_search
 
-def _search(method: "Rule", guess: Smoothed, table: Bools | None, effort: Effort) -> Found:
-    problem, price = guess
-    columns = list(problem.columns)
-    if table is None:
-        wide = len(columns) > SEARCHED_WHOLE
-        columns = useful_detectors(problem, method.monotone, MAX_DETECTORS, effort, price * wide)
-    narrow = problem.select(columns)
-    details: dict[str, Any] = {}
-    notes: tuple[str, ...] = ()
-    if table is not None:
-        rule = fit_thresholds(narrow, table, effort)
-    elif method.search == "swarm":
-        from scorefuse.methods.decision.swarm import swarm_search
+            return pbpo_search(rows, method.monotone, effort), {}
+        if rows.limited:
+            return within_limits(rows, method.monotone, effort, self.price), {}
+        return descend(rows, method.monotone, effort), {}
 
-        rule, details = swarm_search(narrow, method.swarm, method.monotone, effort)
-    elif method.search == "pbpo":
-        from scorefuse.methods.decision.pbpo import pbpo_search
-
-        rule = pbpo_search(narrow, method.monotone, effort)
-    elif narrow.limited:
-        rule = within_limits(narrow, method.monotone, effort, price)
-    else:
-        rule = descend(narrow, method.monotone, effort)
-    if method.search == "exact":
-        proof = prove(
-            narrow, rule, method.monotone or table is not None, effort, keep_table=table is not None
+    def _verdict(self, proof: Proof, detectors: int) -> str:
+        rules = "monotone rule" if self.method.monotone else "rule"
+        if self.table is not None:
+            rules = "rule of this formula"
+        elif detectors < len(self.whole.columns):
+            rules += f" on the {detectors} chosen detectors"
+        rules += " that meets the limits" * self.real.limited
+        trials = "training trials" if self.rows is self.real else "smoothed training trials"
+        if not proof.gap:
+            return f"Proven: no {rules} does better on the {trials} than {proof.objective:.6g}."
+        return (
+            f"Not proven best: the rule reaches {proof.objective:.6g} on the {trials}, and no {rules} "
+            f"goes below {proof.lower_bound:.6g} (a gap of {proof.gap:.2g})."
         )
-        rule, notes = proof.rule, (_verdict(proof, narrow, guess),)
-        details = {"cost": proof.objective, "lower_bound": proof.lower_bound, "gap": proof.gap}
-        details["proven"] = not proof.gap
-    if table is None:
-        priced = price and not narrow.limited
-        rule = simplest(narrow, rule, method.monotone, price) if priced else shorten(narrow, rule)
-    return Found(problem, essential(rule).among(columns), notes, details)
-
-
-def _verdict(proof: Proof, problem: Problem, whole: Smoothed) -> str:
-    rows = "smoothed training trials" if whole.price else "training trials"
-    rules = "rule" if problem is whole.problem else f"rule on the {len(problem.columns)} chosen detectors"
-    rules += " that meets the limits" * problem.limited
-    if not proof.gap:
-        return f"Proven: no {rules} does better on the {rows} than {proof.objective:.6g}."
-    return (
-        f"Not proven best: the rule reaches {proof.objective:.6g} on the {rows}, and no {rules} "
-        f"goes below {proof.lower_bound:.6g} (a gap of {proof.gap:.2g})."
-    )
