@@ -187,3 +187,16 @@ def test_the_join_command(write, cli):
     assert cli("join", *files, "-o", "all.parquet")[0] == 0
     assert pl.read_parquet("all.parquet").equals(sf.read(*files))
     assert cli("join", *files, "-o", "key")[0] == 2
+
+
+def test_a_column_of_systems_does_not_make_a_table_long(write):
+    assert sf.read(write("s.csv", "id,system,score\nx,A01,0.5\ny,A02,2\n"))["score"].to_list() == [0.5, 2]
+    path = write("s.csv", "system,score\nA01,0.5\nA02,2\n")
+    with pytest.raises(sf.InputError, match="--detector-column none"):
+        sf.read(path)
+    assert sf.read(path, detector_column="none")["score"].to_list() == [0.5, 2]
+
+
+def test_a_headed_key_that_looks_like_kaldi_trials(write):
+    key = write("key.csv", "enrol,test,target\ne,t,target\ne,u,nontarget\n")
+    assert sf.read(key, write("s", "e u 1\ne t 2\n"), label="target")["score"].to_list() == [2, 1]

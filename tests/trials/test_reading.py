@@ -205,3 +205,14 @@ def test_a_small_read_stays_light(write):
     write("s.csv", CLEAN)
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"pandas", "scipy", "numba", "sklearn", "pyarrow"} & set(loaded.split())
+
+
+def test_r_leaves_its_row_numbers_out_of_the_header(write):
+    frame = sf.read(write("s.txt", '"a" "label"\n"1" 0.5 1\n"2" 0.25 0\n"3" 2 1\n'))
+    assert frame["a", "label"].rows() == [(0.5, 1), (0.25, 0), (2, 1)]
+
+
+def test_long_integers_keep_their_digits(write):
+    assert sf.read(write("s.csv", "tweet,a\n1234567890123456789,1e300\n")).rows() == [
+        ("1234567890123456789", 1e300)
+    ]

@@ -81,7 +81,8 @@ JSON = st.lists(
         max_size=2,
     )
 )
-@example([b""])
+@example([b"^a$,spoof\n\n1,total"])
+@example([b"null}\nx"] * 2)
 def test_any_files_are_read_or_refused(write, contents):
     paths = [write(f"f{number}", content) for number, content in enumerate(contents)]
     try:

@@ -117,3 +117,8 @@ def test_a_model_reads_its_columns_by_name(table):
     assert (inputs.detectors, inputs.side["user"].levels) == (("face", "voice"), ("007", "7"))
     with pytest.raises(sf.InputError, match="no column 'iris'"):
         model_inputs(read, ["face", "iris"])
+
+
+def test_names_that_polars_takes_for_patterns(table):
+    read = table(**{"*": [0.5, 0.25], "^a.*$": [1.5, 2], "label": [1, 0]})
+    assert model_inputs(read, ["^a.*$", "*"]).scores.tolist() == [[1.5, 0.5], [2, 0.25]]

@@ -58,7 +58,7 @@ class Reading:
     missing
         Numbers or words that stand for a missing score, as -1,failed.
     detector_column
-        In a table with a row per trial and detector, the column that names the detector.
+        In a table with a row per trial and detector, the column that names the detector; or none.
     score_column
         In such a table, the column of scores.
     sheet

@@ -28,7 +28,7 @@ def content(table: Table, name: str) -> Content:
         if not len(found) and not len(strays):
             return "empty"
     whole = (found == found.floor()).all()
-    if whole and names_id(name):
+    if whole and (names_id(name) or _too_long(found, sample)):
         return "ids"
     if len(strays) > len(found) * (1 if whole else 4) and not (len(found) and names_score(name)):
         return "text"
@@ -40,6 +40,13 @@ def content(table: Table, name: str) -> Content:
         if _counts_rows(table, name):
             return "row numbers"
     return "numbers"
+
+
+def _too_long(values: pl.Series, sample: pl.Series) -> bool:
+    """Whether they are written-out integers that a float cannot hold."""
+    if sample.dtype.is_float() or not (values.abs() >= 2.0**53).any():
+        return False
+    return bool(cells.text(sample).str.contains(r"^\d+$").all())
 
 
 def _counts_rows(table: Table, name: str) -> bool:

@@ -28,6 +28,11 @@ def matching(names: Sequence[str], wanted: str) -> list[str]:
     return [wanted] if wanted in names else [name for name in names if folded(name) == folded(wanted)]
 
 
+def literal(name: str) -> str:
+    """Polars takes `*` and `^...$` for patterns. Padding makes names of them, and `matching` ignores it."""
+    return f"{name} " if name == "*" or (name.startswith("^") and name.endswith("$")) else name
+
+
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 

@@ -143,8 +143,10 @@ def read_table(paths: Iterable[PathLike], options: ReadOptions = DEFAULTS) -> Ta
     tables = lined_up or thread_map(
         partial(_read, lighten=compacted) if files[1:] else _read, files, thread_count()
     )
-    if options.detector_column and not any("long table" in line for t in tables for line in t.account):
-        tables[0].column(options.detector_column, "--detector-column")
+    if options.detector_column not in (None, "none") and not any(
+        "long table" in line for t in tables for line in t.account
+    ):
+        tables[0].column(str(options.detector_column), "--detector-column")
 
     if pyeer.is_pair(tables) or (len(files) > 1 and all(file.family == "pyeer" for file in files)):
         tables = [pyeer.combine(tables, histogram=_HISTOGRAM in options.format)]

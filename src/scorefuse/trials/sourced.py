@@ -73,7 +73,9 @@ class Table:
     def gather(self, rows: pl.Series) -> "Table":
         """These rows, and an empty one for each null."""
         locate, name = self.locate, self.name
-        frame = pl.DataFrame([column.rechunk().gather(rows) for column in self.frame], height=len(rows))
+        frame = pl.DataFrame(
+            [column.rechunk().gather(rows) for column in self.frame] or None, height=len(rows)
+        )
         return replace(
             self,
             frame=frame,

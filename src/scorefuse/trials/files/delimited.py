@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from threading import Lock
 
 import polars as pl
 
@@ -16,6 +17,7 @@ from scorefuse.trials.sourced import Table, counted_from
 
 WHITE_SPACE = " "
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", WHITE_SPACE: "white space"}
+_SNIFFING = Lock()  # the sniffer changes a setting of the whole process while it runs
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": WHITE_SPACE}
 _SNIFFED_LINES, _SNIFFED_CHARACTERS, _SNIFFED_LINE = 40, 8_000, 1_000
 
@@ -35,7 +37,8 @@ def _separator(head: str, name: str, stated: str | None) -> str:
         return present[0]
     import clevercsv
 
-    dialect = clevercsv.Detector().detect(sample, delimiters=present)
+    with _SNIFFING:
+        dialect = clevercsv.Detector().detect(sample, delimiters=present)
     return (dialect and dialect.delimiter) or ("," if name.lower().endswith(".csv") else WHITE_SPACE)
 
 

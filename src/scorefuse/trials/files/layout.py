@@ -12,7 +12,7 @@ from scorefuse.base.errors import InputError
 from scorefuse.base.words import listed
 from scorefuse.trials import cells, formats
 from scorefuse.trials.formats.format import SCORE, Format
-from scorefuse.trials.names import folded
+from scorefuse.trials.names import ENROL_NAMES, folded, literal
 from scorefuse.trials.options import MOST_COLUMNS, ReadOptions
 from scorefuse.trials.sourced import Table
 
@@ -117,7 +117,7 @@ def column_names(header: Sequence[str], name: str) -> tuple[str, ...]:
     if len(header) > MOST_COLUMNS:
         raise InputError(f"{name} has {len(header):,} columns; the limit is {MOST_COLUMNS:,}")
     given = cells.text(pl.Series(list(header), dtype=pl.String))
-    names = tuple(cell or f"unnamed_{at}" for at, cell in enumerate(given, start=1))
+    names = tuple(literal(cell or f"unnamed_{at}") for at, cell in enumerate(given, start=1))
     if repeated := [cell for cell, count in Counter(names).items() if count > 1]:
         raise InputError(f"{name} has more than one column called {listed(repeated)}: rename one")
     return names
@@ -126,7 +126,7 @@ def column_names(header: Sequence[str], name: str) -> tuple[str, ...]:
 def _bare_layout(rows: Grid, family: str | None) -> Layout | None:
     skip = next((at for at, row in enumerate(rows) if any(row) and not row[0].startswith("#")), len(rows))
     body = [row for row in rows[skip:] if any(row)]
-    if not body:
+    if not body or folded(body[0][0]) in ENROL_NAMES:
         return None
     if family == "pyeer":  # its last field is the score, whatever comes before
         names = (*(f"field_{at}" for at in range(1, len(body[0]))), "score")
@@ -149,6 +149,9 @@ def _headed_layout(rows: Grid, name: str, family: str | None, options: ReadOptio
     if at >= len(rows) or not any(rows[at]):
         raise InputError(f"{name} has no column names in row {at + 1}")
     header, body = rows[at], [row for row in rows[at + 1 :] if any(row)]
+    numbered = [[str(number), *row[1:]] == list(row) for number, row in enumerate(body, start=1)]
+    if len(body) > 2 and all(numbered) and {len(row) for row in body} == {len(header) + 1} and body[0][-1]:
+        header = ["", *header]  # R leaves its row numbers out of the header
     names = column_names(header, name)
     used = {column for row in (header, *body) for column, cell in enumerate(row) if cell}
     unused = tuple(cell for column, cell in enumerate(names) if column not in used)

@@ -47,7 +47,7 @@ def _anti_spoofing_csv(table: Table) -> Table:
 
 
 FORMATS = (
-    Format("bob", "bob 2-column scores", {"label": r"[+-]?1", "score": SCORE}),
+    Format("bob", "bob 2-column scores", {"label": r"[+-]?1|0", "score": SCORE}),
     Format(
         "bob",
         "bob 4-column scores",

@@ -10,7 +10,7 @@ from scorefuse.trials.arrays import MAX_DETECTORS
 from scorefuse.trials.cells import text
 from scorefuse.trials.joining.keys import id_columns
 from scorefuse.trials.joining.several import join_tables
-from scorefuse.trials.names import folded, names_any_score
+from scorefuse.trials.names import folded, literal, names_any_score
 from scorefuse.trials.options import ReadOptions
 from scorefuse.trials.sourced import Table
 
@@ -44,7 +44,9 @@ def widened(table: Table, options: ReadOptions) -> Table:
     names = text(table.frame[detector])
     levels = names.drop_nulls().unique(maintain_order=True).to_list()
     rest = replace(table, frame=table.frame.drop(detector), account=())
-    if not options.detector_column and len(levels) < 2:
+    ids = id_columns(rest, options)
+    each_once = ids and rest.frame[:, ids].n_unique() == len(rest)
+    if not options.detector_column and (len(levels) < 2 or each_once):
         return table
     if names.has_nulls():
         raise table.cell_error(names.is_null().arg_true()[0], detector, "the detector is not named")
@@ -52,17 +54,18 @@ def widened(table: Table, options: ReadOptions) -> Table:
         raise InputError(
             f"{table.name}: {detector!r} names {len(levels):,} detectors; the limit is {MAX_DETECTORS:,}"
         )
-    if not (options.key or options.by_position or id_columns(rest, options)):
+    if not (options.key or options.by_position or ids):
         raise InputError(
             f"{table.name} has a row for each {detector!r}, but no id column to say which rows are one "
-            "trial. Name one with --key, or pair them in order with --by-position"
+            "trial. Name one with --key, or pair them in order with --by-position. If each row is "
+            "a trial, give --detector-column none"
         )
     parts = [
         replace(rest.filter(pl.Series(names == level)), name=f"{detector} {level!r}").rename({score: "score"})
         for level in levels
     ]
     key = tuple(name for name in options.key if table.find(name))
-    wide = join_tables(parts, levels, replace(options, names=(), key=key))
-    wide = wide.rename({"score": levels[0]}) if len(levels) == 1 else wide
+    wide = join_tables(parts, list(map(literal, levels)), replace(options, names=(), key=key))
+    wide = wide.rename({"score": literal(levels[0])}) if len(levels) == 1 else wide
     note = f"{table.name} is a long table of {len(wide):,} trials and the detectors {listed(levels)}"
     return replace(wide, name=table.name, account=(*table.account, note, *wide.account))
