@@ -60,6 +60,12 @@ def test_free_rules_learn_exclusive_or():
         assert problem.loss_of(rule) == pytest.approx(0)
 
 
+def test_pbpo_on_a_large_table_does_as_well_as_a_majority_at_the_true_thresholds():
+    problem = problem_of(rows=50_000)
+    majority = Solution(problem.columns, np.full(3, 0.75), np.arange(4) >= 2)
+    assert problem.loss_of(pbpo_search(problem, True, Effort(restarts=4))) <= problem.loss_of(majority) + 1e-3
+
+
 def test_the_seed_fixes_the_flight():
     assert np.array_equal(fly(problem_of())[1], fly(problem_of())[1])
 

@@ -2,25 +2,24 @@
 
 import numpy as np
 
-from scorefuse.base.threads import thread_map
 from scorefuse.methods.decision.search.closure import best_table
 from scorefuse.methods.decision.search.fixed import fit_thresholds
 from scorefuse.methods.decision.search.problem import FNR, FPR, ROUNDING, Problem, Solution
-from scorefuse.methods.decision.search.ranking import THREADED_ROWS, in_units
+from scorefuse.methods.decision.search.ranking import in_units
 from scorefuse.methods.decision.search.restarts import Effort
 from scorefuse.methods.decision.separate import PRICES
 from scorefuse.methods.decision.truth_tables import vote_patterns
 
+_SAMPLE = 20_000
+
 
 def pbpo_search(problem: Problem, monotone: bool, effort: Effort) -> Solution:
     """The best equilibrium reached from `effort.restarts` random starts, under the problem's limits."""
+    if problem.rows > 2 * _SAMPLE:  # compare the starts on a sample, and settle only the winner on all rows
+        return _settle(problem, pbpo_search(problem.thinned(_SAMPLE), monotone, effort), monotone)
     first, *others = _starts(problem, max(effort.restarts, 1))
-
-    def settle_in_time(start: Solution) -> Solution:
-        return start if effort.expired else _settle(problem, start, monotone)
-
     ends = [_settle(problem, first, monotone)]
-    ends += thread_map(settle_in_time, others, problem.task.threads if problem.rows >= THREADED_ROWS else 1)
+    ends += [_settle(problem, start, monotone) for start in others if not effort.expired]
     return min(ends, key=problem.loss_of)
 
 

@@ -27,6 +27,7 @@ from scorefuse.trials.table import Trials
 
 Thresholds: TypeAlias = Literal["joint", "separate", "shared"]
 _QUORUMS_SEARCHED = 3  # the most promising values of k get a full search
+_BUDGET = 2_000_000  # scores x restarts: on a large table, more restarts only fit noise
 _GLANCE = 2000  # trials of each class on which to find those
 
 
@@ -142,7 +143,8 @@ def _joint(problem: Problem, sample: Problem, candidates: Floats, quorums: Seque
         glance = Effort(restarts=0)
         rules = [fit_thresholds(sample, rule.table, glance, rule.thresholds[None]) for rule in rules]
         rules = sorted(rules, key=sample.loss_of)[:_QUORUMS_SEARCHED]
-    found = (fit_thresholds(problem, rule.table, Effort(), rule.thresholds[None]) for rule in rules)
+    effort = Effort(min(max(_BUDGET // problem.scores.size, 4), Effort().restarts))
+    found = (fit_thresholds(problem, rule.table, effort, rule.thresholds[None]) for rule in rules)
     return min(found, key=problem.loss_of)
 
 
