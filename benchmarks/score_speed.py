@@ -43,9 +43,10 @@ def against_peer(method, trials, detectors):
     runs = [timed(lambda peer=peer: theirs(peer), repeats=7, budget=0.5) for peer in PEERS[method]]
     peer_seconds, peer_decide = min(runs, key=lambda run: run[0])
     errors = balanced_error(decide(unseen), truth), balanced_error(peer_decide(unseen), truth)
+    errors = f"error {errors[0]:.2%}, peer {errors[1]:.2%}"
     report(
         f"`{method}`, {trials:,} x {detectors}",
-        f"{peer_seconds / seconds:.1f}x ({seconds * 1000:.1f} ms); error {errors[0]:.2%}, peer {errors[1]:.2%}",
+        f"{peer_seconds / seconds:.1f}x ({seconds * 1000:.1f} ms); {errors}",
         "1x",
     )
     return peer_seconds / seconds
@@ -90,7 +91,8 @@ def mixture_target():
         ]
         ours += logsumexp(logs, axis=0).mean() / 2
         theirs += peer.score(new[side]) / 2
-    measured = f"{peer_seconds / seconds:.1f}x ({seconds:.2f} s); held-out log-likelihood {ours:.4f}, peer {theirs:.4f}"
+    measured = f"{peer_seconds / seconds:.1f}x ({seconds:.2f} s); "
+    measured += f"held-out log-likelihood {ours:.4f}, peer {theirs:.4f}"
     report("Mixture fit, 1M x 8, 8 components a class", measured, "8x")
 
 

@@ -68,7 +68,7 @@ class Mlp(Method):
 
 
 class _Network(NamedTuple):
-    """The training loss. Its parameters are each unit's weights and bias, then the output's, the line's last."""
+    """The training loss. Its parameters are each unit's weights and bias, then the output's."""
 
     inputs: Floats  # (standardised scores, then 1) x trials
     line: Floats  # the logistic fusion, which goes straight to the output

@@ -13,10 +13,13 @@ Components: TypeAlias = int | Literal["bic", "validation"]
 _LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 MAX_COMPONENTS = _LADDER[-1]
 _SEARCH_ROWS = 4000
-_GROWTH = 8  # each refinement sees this many times the rows of the last
+_REFINING_ROWS = 32_000
 _TOLERANCE = 1e-3  # nats a trial
 _MOST_STEPS = 60
-_RESTARTS = 3
+_RESTARTS = 2
+_MOST_SPARE = 8
+_SETTLING_STEPS = 5
+_PAIRS_TRIED = 32
 
 
 class Shape(NamedTuple):
@@ -52,27 +55,69 @@ class Rows(NamedTuple):
 def fit_mixture(rows: Rows, shape: Shape, components: Components, most: int, seed: int) -> Mixture:
     """The mixture of so many components, or of the best number up to `most`.
 
-    The search runs on a sample. Ever larger samples then refine its result, which takes them few steps.
+    The search runs on a sample. A larger one refines its result, and all the rows give the last step.
     """
+    if components == 1 and (single := _single(rows, shape)) is not None:
+        return single
     rng = np.random.default_rng(seed)
-    size = _SEARCH_ROWS
-    sample = rows.sample(size, rng)
+    sample = rows.sample(_SEARCH_ROWS, rng)
     if components == "validation":
         components = _validated(sample, shape, most, rng)
     blocks = list(in_blocks(*sample))
     if components == "bic":
         mixture = _shortest(sample, blocks, shape, most, rng)
     else:
-        starts = (_seeded(sample, shape, components, rng) for _ in range(_RESTARTS if components > 1 else 1))
-        mixture = max((_climb(start, blocks, shape) for start in starts), key=lambda each: each[1])[0]
-    while size < len(rows.weights):
-        size *= _GROWTH
-        sample = rows.sample(size, rng)
-        if len(sample.weights) <= _SEARCH_ROWS * _GROWTH:
-            mixture = _climb(mixture, list(in_blocks(*sample)), shape)[0]
-        else:
-            mixture = _maximise(expect(mixture, in_blocks(*sample)), shape)
-    return mixture
+        fits = [_searched(sample, blocks, shape, components, rng) for _ in range(min(components, _RESTARTS))]
+        mixture = max(fits, key=lambda each: each[1])[0]
+    if sample is rows:
+        return mixture
+    if len(mixture.shares) == 1 and (single := _single(rows, shape)) is not None:
+        return single
+    sample = rows.sample(_REFINING_ROWS, rng)
+    mixture = _climb(mixture, list(in_blocks(*sample)), shape)[0]
+    return mixture if sample is rows else _maximise(expect(mixture, in_blocks(*rows)), shape)
+
+
+def _single(rows: Rows, shape: Shape) -> Mixture | None:
+    """One component in closed form, or None if there are gaps."""
+    table, weights = rows
+    sums = weights @ table
+    if np.isnan(sums).any():
+        return None
+    products = (table.T * weights) @ table
+    return _maximise(Moments(0.0, weights.sum(keepdims=True), sums[None], products[None]), shape)
+
+
+def _searched(
+    rows: Rows, blocks: list[Block], shape: Shape, count: int, rng: np.random.Generator
+) -> tuple[Mixture, float]:
+    """Spare components at the start leave no cluster without one, which EM alone could not mend."""
+    spare = min(count, _MOST_SPARE) if count > 2 else 0
+    mixture = _seeded(rows, shape, count + spare, rng)
+    for _ in range(_SETTLING_STEPS if spare else 0):
+        mixture = _maximise(expect(mixture, blocks), shape)
+    while len(mixture.shares) > count:
+        mixture = _merged(mixture)
+    return _climb(mixture, blocks, shape)
+
+
+def _merged(mixture: Mixture) -> Mixture:
+    """With one component for the two that lose least by it (Runnalls, 2007)."""
+    shares, means, covariances = mixture
+    first, second = np.triu_indices(len(shares), 1)
+    apart = means[first] - means[second]
+    sums = shares[first] + shares[second]
+    pairs = np.argsort(np.square(apart).sum(axis=1) * shares[first] * shares[second] / sums)[:_PAIRS_TRIED]
+    first, second, apart, sums = first[pairs], second[pairs], apart[pairs], sums[pairs]
+    part = (shares[first] / sums)[:, None, None]
+    joint = part * covariances[first] + (1 - part) * (
+        covariances[second] + part * apart[:, :, None] * apart[:, None]
+    )
+    volumes = shares * np.linalg.slogdet(covariances)[1]
+    best = np.argmin(sums * np.linalg.slogdet(joint)[1] - volumes[first] - volumes[second])
+    new = sums[best], means[second[best]] + part[best, 0] * apart[best], joint[best]
+    others = np.delete(np.arange(len(shares)), [first[best], second[best]])
+    return Mixture(*(np.concatenate((old[others], [one])) for old, one in zip(mixture, new, strict=True)))
 
 
 def _counts(most: int) -> list[int]:
@@ -88,7 +133,7 @@ def _shortest(rows: Rows, blocks: list[Block], shape: Shape, most: int, rng: np.
     for count in _counts(most):
         if fits and (shape.parameters(count) > seen or _has_peaked([merit for merit, _ in fits])):
             break
-        mixture, likelihood = _climb(_seeded(rows, shape, count, rng), blocks, shape)
+        mixture, likelihood = _searched(rows, blocks, shape, count, rng)
         fits.append((likelihood * seen - shape.parameters(count) * math.log(max(seen, 2)) / 2, mixture))
     return max(fits, key=lambda each: each[0])[1]
 
@@ -104,7 +149,7 @@ def _validated(rows: Rows, shape: Shape, most: int, rng: np.random.Generator) ->
     for count in _counts(most):
         if _has_peaked(merits):
             break
-        fits = [_climb(_seeded(halves[side], shape, count, rng), blocks[side], shape)[0] for side in (0, 1)]
+        fits = [_searched(halves[side], blocks[side], shape, count, rng)[0] for side in (0, 1)]
         merits.append(expect(fits[0], blocks[1]).likelihood + expect(fits[1], blocks[0]).likelihood)
     return _counts(most)[int(np.argmax(merits))]
 

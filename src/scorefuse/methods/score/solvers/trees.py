@@ -11,6 +11,7 @@ from scorefuse.model.forms.trees import Tree
 from scorefuse.trials.table import Trials
 
 _BINS = 64
+_EVERYWHERE = 0.1
 _PATIENCE = 3  # rounds in a row that find nothing
 _RIDGE = 1.0
 _LEAST_GAIN = 2.0  # in gains of a split that means nothing
@@ -25,9 +26,10 @@ class Growth(NamedTuple):
 
 
 def boost(trials: Trials, start: Floats, growth: Growth) -> list[Tree]:
-    """Trees that improve on the log-likelihood ratios `start`, until no split gains more than chance would."""
+    """Trees that improve on the log-likelihood ratios `start`, until no split gains more than by chance."""
     rng, weights = np.random.default_rng(growth.seed), balanced(trials) * effective_size(trials)
-    cuts = [_cuts(column, weights) for column in trials.scores.T]
+    merits = weights * (np.exp(-np.abs(start)) + _EVERYWHERE)  # cuts matter most where the classes meet
+    cuts = [_cuts(column, merits) for column in trials.scores.T]
     bins = np.empty(trials.scores.shape, np.uint8)
     for at, column in enumerate(trials.scores.T):
         bins[:, at] = cuts[at].searchsorted(column, side="right")
@@ -56,8 +58,8 @@ def _cuts(scores: Floats, weights: Floats) -> Floats:
     ascending = scores[order]
     gaps = np.flatnonzero(np.diff(ascending) > 1e-9 * np.abs(ascending[1:]))
     if len(gaps) >= _BINS:
-        below = np.cumsum(weights[order] / weights.sum() + 1 / len(scores))[gaps]
-        gaps = gaps[np.unique(below[:-1].searchsorted(np.arange(1, _BINS) * (2 / _BINS)))]
+        below = np.cumsum(weights[order])[gaps] / weights.sum()
+        gaps = gaps[np.unique(below[:-1].searchsorted(np.arange(1, _BINS) * (1 / _BINS)))]
     return (ascending[gaps] + ascending[gaps + 1]) / 2
 
 
