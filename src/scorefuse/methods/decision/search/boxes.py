@@ -63,10 +63,10 @@ class Tally(NamedTuple):
 
 
 @kernel
-def explore(grid: Grid, stack: Stack, tally: Tally, lattice: Lattice, budget: int) -> int:
-    """Work depth first from the box at the bottom of the stack. Return how many boxes are left on it."""
+def explore(grid: Grid, stack: Stack, tally: Tally, lattice: Lattice, count: int, budget: int) -> int:
+    """Work depth first on the `count` boxes of the stack. Return how many are left on it."""
     facts, marks = stack.facts, stack.marks
-    top = 0
+    top = count - 1
     while top >= 0 and budget > 0 and marks[LEAVES] < len(stack.leaves):
         if facts[top, BOUND] > marks[BAR]:
             budget -= 200 + facts[top, ROWS] + 10 * facts[top, RULES] + 4 * len(tally.sums)

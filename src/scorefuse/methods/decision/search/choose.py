@@ -37,7 +37,12 @@ def useful_detectors(
         loss, column, thresholds = tried[0]
         chosen.append(column)
         losses.append(loss)
-        if effort.expired or (price and losses[-1 - FRUITLESS] - loss < FRUITLESS * price * problem.stake):
+        perfect = rows is problem and loss <= 0
+        if (
+            perfect
+            or effort.expired
+            or (price and losses[-1 - FRUITLESS] - loss < FRUITLESS * price * problem.stake)
+        ):
             break
         candidates = [column for _, column, _ in tried[1 : 1 + max(len(tried) // 2, FEWEST_TRIED)]]
     return sorted(chosen)

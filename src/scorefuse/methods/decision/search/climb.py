@@ -56,7 +56,8 @@ def _settle(board: Board, room: Lattice, detector: int, reach: int) -> int:
     """Sweep the detectors in turn, from the one after `detector`, until none moves. Return the gain."""
     detectors, monotone = len(board.cuts), board.rules == MONOTONE
     first = 0 if board.rules == ANY or (monotone and len(board.sums) <= MAX_FREE_PATTERNS) else 1
-    gain, settled, stale = _choose_rule(board, room, np.int64(-(1 << 62))), 0, False
+    gain = _choose_rule(board, room, -reach)  # rejecting all gains 0, so the rule is always chosen anew
+    settled, stale = 0, False
     while settled < detectors:
         detector = (detector + 1) % detectors
         settled += 1

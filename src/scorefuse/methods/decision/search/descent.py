@@ -46,4 +46,4 @@ def _climb(rules: int, table: Bools, problem: Problem, starts: Ints, kicks: Kick
     )
     reached = np.empty(len(starts), dtype=np.int64)
     climb.climb(board, lattice(detectors), starts, kicks, reached)
-    return reached * UNIT
+    return reached.astype(np.float64) * UNIT

@@ -45,7 +45,7 @@ def margin_form(problem: Problem, rule: Solution) -> RuleMargin:
         rows = rows.sample
     each = zip(rule.columns, rule.thresholds, strict=True)
     scales = [_scale(rows.ranking.values[column], threshold) for column, threshold in each]
-    return RuleMargin(**_fields(rule, problem.task), scales=scales)
+    return RuleMargin(**_fields(rule, problem.task), scales=tuple(scales))
 
 
 def placed(problem: Problem, rule: Solution, placing: Placing = "centre") -> Solution:
@@ -79,10 +79,9 @@ def _scale(values: Floats, threshold: float) -> float:
 def _harden(rule: Solution, scales: tuple[float, ...], task: Task, margin: float) -> Fit:
     if not -MAX_MARGIN < margin <= MAX_MARGIN:
         # The columns stay, because the margin gave the model's own answer to trials that miss them all.
-        form = BooleanRule(
-            **_fields(rule, task) | {"table": None, "at_least": 0 if margin < 0 else len(scales) + 1}
-        )
-        return Fit((form,), threshold=0.5)
+        fields = _fields(rule, task)
+        fields.update(table=None, at_least=0 if margin < 0 else len(scales) + 1)
+        return Fit((BooleanRule(**fields),), threshold=0.5)
     step = Decimal(str(float(margin)))  # decimal arithmetic keeps short numbers short
     each = zip(rule.thresholds.tolist(), scales, strict=True)
     moved = [float(Decimal(str(threshold)) + step * Decimal(str(scale))) for threshold, scale in each]

@@ -108,7 +108,7 @@ def _sweep(board: _Board, goal: _Goal, detector: int, reach: int) -> int:
     """Return the best cut within `reach`."""
     order, cuttable, table = board.order[detector], board.cuttable[detector], board.table
     places, rates, effects = board.places, board.trial_rates, goal.effects
-    start = board.cuts[detector]
+    start: int = board.cuts[detector]
     best, best_cut = _loss(goal, board.rates), start
     for up in range(2):
         for rate in range(len(rates)):

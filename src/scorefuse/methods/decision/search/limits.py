@@ -49,7 +49,7 @@ def along_frontier(problem: Problem, monotone: bool, effort: Effort) -> list[tup
     for _ in range(PRICE_STEPS):
         rule = descend(problem.priced(weights), monotone, effort, hints)
         found.append((weights, rule))
-        hints = np.array([each.thresholds for _, each in found[-2:]])
+        hints = np.array([each.thresholds for _, each in found])
         over = (problem.rates(rule) + ROUNDING) / (np.minimum(problem.most, 1e9) + 2 * ROUNDING)
         worst = int(over.argmax()) if over.max() > 1 else -1
         if effort.expired or (worst < 0 and (weights == floor).all()):  # no limit binds

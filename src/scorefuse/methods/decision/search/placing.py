@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scorefuse.base.arrays import Floats
 from scorefuse.methods.decision.search.problem import Problem, Solution
@@ -33,7 +34,13 @@ def centred(problem: Problem, rule: Solution, tolerance: float = 0.0) -> Solutio
     return rule._replace(thresholds=thresholds)
 
 
-def _room(rows: np.ndarray, places: np.ndarray, swings: np.ndarray, gains: Floats | None, most: float) -> int:
+def _room(
+    rows: NDArray[np.uint32],
+    places: NDArray[np.uint16],
+    swings: NDArray[np.int8],
+    gains: Floats | None,
+    most: float,
+) -> int:
     """How many of the rows a threshold can pass, in order, before it loses more than `most`."""
     count = 64
     while True:

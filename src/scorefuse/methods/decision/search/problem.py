@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scorefuse.base.arrays import Bools, Floats, Ints
+from scorefuse.base.arrays import Bools, Floats, Ints, dense
 from scorefuse.methods.decision.search.ranking import UNIT, Ranking, in_units, rank
 from scorefuse.methods.method import Task
 from scorefuse.trials.table import Trials
@@ -143,7 +143,13 @@ class Problem:
         from scorefuse.methods.decision.search.sampling import hard_rows
 
         rows, chances = hard_rows(self.ranking.order, self.effects[:2], size)
-        return replace(self, scores=self.scores.take(rows, 1), effects=self.effects.take(rows, 1) / chances)
+        return self.with_rows(self.scores.take(rows, 1), self.effects.take(rows, 1) / chances)
+
+    def with_rows(self, scores: Floats, effects: Floats) -> "Problem":
+        """The same goal on other rows. FNR counts those that are missed, whatever all of them add up to."""
+        base = self.base.copy()
+        base[FNR] += self.effects[FNR].sum() - effects[FNR].sum()
+        return replace(self, scores=scores, effects=effects, base=base)
 
     def select(self, columns: Sequence[int]) -> "Problem":
         """Keep only these detectors. Their order is not worked out again."""
@@ -199,7 +205,7 @@ class Problem:
 
         blank = Solution(self.columns, thresholds, np.zeros(1 << len(thresholds), dtype=np.bool_))
         sums = np.bincount(self.patterns(blank), self.gains, len(blank.table))
-        return blank._replace(table=best_table(in_units(sums), monotone))
+        return blank._replace(table=best_table(in_units(dense(sums, np.float64)), monotone))
 
 
 def _of_kind(trials: Trials, kind: str) -> Bools:

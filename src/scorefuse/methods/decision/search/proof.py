@@ -64,7 +64,7 @@ def prove(
     rule, loss, bar, arrival = start, problem.loss_of(start), goal.bar(start), count()
     waiting = [(-root.bound, next(arrival), root)]
     with progress.step("Proving the rule best") as advance:
-        while waiting and -waiting[0][0] > bar and not effort.expired:
+        while waiting and -waiting[0][0] > bar:
             batch = [heapq.heappop(waiting)[2] for _ in range(min(BATCH, len(waiting)))]
             for leaves, left in thread_map(partial(_explore, grid, bar), batch, problem.task.threads):
                 for leaf in leaves:
@@ -75,6 +75,8 @@ def prove(
                 for box in left:
                     heapq.heappush(waiting, (-box.bound, next(arrival), box))
             advance(1)
+            if effort.expired:
+                break
     objective = float(problem.rates(rule) @ problem.weights)
     lowest = goal.objective_at(max(bar, -waiting[0][0]) if waiting else bar)
     proven = abs(objective - lowest) < 10 * ROUNDING * goal.priced.weights.sum()
@@ -99,30 +101,33 @@ def _explore(grid: boxes.Grid, bar: int, box: _Box) -> tuple[Ints, list[_Box]]:
     """Work on a box for a while. Return the cuts that beat the bar, and the boxes left over."""
     rows, detectors = grid.levels.shape
     patterns, depth = 1 << detectors, detectors * (rows + 1).bit_length() + 1
-    zeros = partial(np.zeros, dtype=np.int64)
     stack = boxes.Stack(
-        boxes=zeros((depth, 2, detectors)),
-        facts=zeros((depth, 3)),
-        settled=zeros((depth, patterns)),
+        boxes=_zeros(depth, 2, detectors),
+        facts=_zeros(depth, 3),
+        settled=_zeros(depth, patterns),
         rows=np.arange(rows, dtype=np.uint32),
         rules=box.rules.copy(),
-        leaves=zeros((LEAVES, detectors)),
+        leaves=_zeros(LEAVES, detectors),
         marks=np.array([bar, 0]),
     )
     stack.boxes[0], stack.facts[0] = box.ends, (box.bound, rows, len(box.rules))
     tally = boxes.Tally(
-        sums=zeros(patterns),
-        curves=zeros((detectors, patterns if len(grid.tables) else 0, boxes.BINS)),
-        charged=zeros((detectors, patterns)),
-        stakes=zeros(detectors),
-        scales=zeros(detectors),
-        totals=zeros((detectors, boxes.BINS)),
-        peaks=zeros(detectors),
-        room=zeros((detectors, boxes.BINS)),
+        sums=_zeros(patterns),
+        curves=_zeros(detectors, patterns if len(grid.tables) else 0, boxes.BINS),
+        charged=_zeros(detectors, patterns),
+        stakes=_zeros(detectors),
+        scales=_zeros(detectors),
+        totals=_zeros(detectors, boxes.BINS),
+        peaks=_zeros(detectors),
+        room=_zeros(detectors, boxes.BINS),
     )
-    left = boxes.explore(grid, stack, tally, lattice(detectors), max(BUDGET, 4 * rows))
+    left = boxes.explore(grid, stack, tally, lattice(detectors), 1, max(BUDGET, 4 * rows))
     leaves = stack.leaves[: stack.marks[boxes.LEAVES]]
     return leaves[-1:] if grid.rising else leaves, [
         _Box(ends.copy(), int(facts[boxes.BOUND]), stack.rules[: facts[boxes.RULES]])
         for ends, facts in zip(stack.boxes[:left], stack.facts, strict=False)
     ]
+
+
+def _zeros(*shape: int) -> Ints:
+    return np.zeros(shape, dtype=np.int64)

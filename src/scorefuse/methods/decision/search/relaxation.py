@@ -79,4 +79,4 @@ def worth_trying(goal: Relaxation, column: int) -> Ints:
     wins_between, loses_between = (
         np.diff(np.append(0, np.cumsum(rows[order]))[cuts]) > 0 for rows in (wins, loses)
     )
-    return cuts[np.append(True, loses_between) & np.append(wins_between, True)]
+    return np.asarray(cuts[np.append(True, loses_between) & np.append(wins_between, True)])

@@ -74,7 +74,7 @@ def _evenness(ascending: Floats, masses: Floats) -> float:
 
 def _quantiles(ascending: Floats, masses: Floats, shares: list[float]) -> Floats:
     running = np.cumsum(masses)
-    return ascending[running.searchsorted(running[-1] * np.array(shares))]
+    return np.asarray(ascending[running.searchsorted(running[-1] * np.array(shares))])
 
 
 def _standard(values: Floats, shares: Floats) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scorefuse.base.arrays import Bools, Floats
+from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.methods.decision.search.problem import Problem, Solution
 from scorefuse.methods.decision.search.tables import border, is_monotone, matters, neighbours
 
@@ -51,7 +51,7 @@ def _fewer_terms(problem: Problem, table: Bools, effects: Floats, price: float) 
     loss = problem.loss(problem.base + effects @ table)
     pending = list(np.flatnonzero(table & border(table)))
     while pending:
-        term = pending.pop()
+        term = int(pending.pop())
         terms = np.flatnonzero(table & border(table))
         if term not in terms:
             continue
@@ -64,7 +64,7 @@ def _fewer_terms(problem: Problem, table: Bools, effects: Floats, price: float) 
     return table
 
 
-def _simpler(table: Bools, terms: np.ndarray, term: int) -> Iterator[Bools]:
+def _simpler(table: Bools, terms: Ints, term: int) -> Iterator[Bools]:
     patterns = np.arange(len(table))
     others = np.zeros(len(table), dtype=np.bool_)
     others[terms[terms != term]] = True

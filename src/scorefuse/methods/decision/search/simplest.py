@@ -21,6 +21,13 @@ def simplest(problem: Problem, rule: Solution, monotone: bool, price: float) -> 
         return problem.loss_of(each) + price * problem.stake * size(each)
 
     short = _shortened(problem, rule, monotone, price)
+    while len(short.columns) > 1:  # a detector may be missed only until the others have moved up
+        columns, hints = _less_one(problem, short)
+        fewer = descend(problem.select(columns), monotone, Effort(0), hints[None]).among(columns)
+        fewer = _shortened(problem, fewer, monotone, price)
+        if priced(fewer) > priced(short):
+            break
+        short = fewer
     if _terms(short) <= 1:
         return short
     counts: list[tuple[float, Solution]] = []
@@ -70,14 +77,18 @@ def _counts_of_votes(problem: Problem, start: Solution) -> Iterator[Solution]:
         narrow = problem.select(columns)
         rules = {k: _at_least(narrow, k, hints) for k in choices}
         least = min(rules, key=lambda k: narrow.loss_of(rules[k]))
-        rule = rules[least]
-        yield rule.among(columns)
-        without = rule.table[np.vstack(neighbours(len(rule.table)))]  # one vote fixed, either way
-        drop = int(narrow.loss(narrow.base + without @ narrow.pattern_effects(rule).T).argmin()) % len(
-            columns
-        )
-        columns, hints = columns[:drop] + columns[drop + 1 :], np.delete(rule.thresholds, drop)
+        rule = rules[least].among(columns)
+        yield rule
+        columns, hints = _less_one(problem, rule)
         choices = range(max(least - 1, 1), min(least, len(columns)) + 1)
+
+
+def _less_one(problem: Problem, rule: Solution) -> tuple[tuple[int, ...], Floats]:
+    """The rule's columns and thresholds, less the detector whose vote could best be fixed either way."""
+    tables = rule.table[np.vstack(neighbours(len(rule.table)))]
+    losses = problem.loss(problem.base + tables @ problem.pattern_effects(rule).T)
+    drop = int(losses.argmin()) % len(rule.columns)
+    return rule.columns[:drop] + rule.columns[drop + 1 :], np.delete(rule.thresholds, drop)
 
 
 def _at_least(problem: Problem, least: int, hints: Floats) -> Solution:

@@ -6,7 +6,6 @@ same scores labelled by a smooth model's posterior, and scores scattered around 
 The guesses fade as the errors to learn from grow in number.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +57,8 @@ def smoothed(problem: Problem, positives: float, negatives: float) -> Smoothed:
     scores, effects = (np.hstack(each) for each in zip(*parts, strict=True))
     if not problem.limited:
         effects = _relabelled(effects, 0.5, model.doubt(size))
-    totals = effects.sum(axis=1)
-    effects *= (problem.effects.sum(axis=1) / np.where(totals == 0, 1, totals))[:, None]
-    return Smoothed(replace(problem, scores=scores, effects=effects), PRICE * errors**0.5 / size)
+    effects /= 1 + trust * (MODELLED + SCATTERED)
+    return Smoothed(problem.with_rows(scores, effects), PRICE * errors**0.5 / size)
 
 
 class _Model(NamedTuple):
@@ -131,9 +129,8 @@ def _relabelled(effects: Floats, chances: Floats | float, share: float) -> Float
 
 
 def _noise(marks: Floats, shares: Floats, rng: np.random.Generator) -> Floats:
-    """Draws with nearly the covariance of one class, in opposite pairs so that they add no drift."""
+    """Draws with the covariance of one class, in opposite pairs so that they add no drift."""
     centred = marks - (marks @ shares)[:, None]
-    covariance = (centred * shares) @ centred.T
-    covariance = 0.9 * covariance + np.diag(0.1 * covariance.diagonal() + 1e-4)
+    covariance = (centred * shares) @ centred.T + 1e-4 * np.eye(len(marks))
     half = np.linalg.cholesky(covariance) @ rng.standard_normal((len(marks), DRAWS // 2))
     return np.stack([half, -half], axis=2).reshape(len(marks), -1)

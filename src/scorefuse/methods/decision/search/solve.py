@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 RESTARTS, SMOOTHED_RESTARTS = 64, 8
 PROOF_SECONDS = 60.0
 SEARCHED_WHOLE = 7  # from more detectors than this, a regularised rule picks only those that help
-FLAT = 0.1  # a regularised threshold is centred where the loss is within this share of a detector's price
+FLAT = 0.5  # a regularised threshold is centred where the loss is within this share of a detector's price
 TIE_BREAK = 1e-9  # the least weight of an error on the frontier, so that none is made for nothing
 
 

@@ -30,7 +30,7 @@ def border(table: Bools) -> Bools:
     own = np.arange(len(table))
     lowest = ~(table[below] & (below != own)).any(axis=0)
     highest = (table[above] | (above == own)).all(axis=0)
-    return np.where(table, lowest, highest)
+    return np.asarray(np.where(table, lowest, highest))
 
 
 @cache
