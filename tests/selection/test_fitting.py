@@ -54,3 +54,18 @@ def test_costs_move_the_threshold():
     classifiers = [sf.FusionClassifier("mean", cost_fp=cost, prior=0.5) for cost in (0.1, 1, 10)]
     lax, even, strict = (each.fit(scores, labels).predict(scores).mean() for each in classifiers)
     assert lax > even + 0.15 > strict + 0.3
+
+
+def test_a_large_table_gets_the_cheapest_threshold():
+    scores, labels = scores_and_labels(trials=200_000, detectors=1)
+    model = sf.FusionClassifier("best-single", cost_fp=3, prior=0.5).fit(scores, labels).model_
+    figures = sf.evaluate(labels, scores, cost_fp=3, prior=0.5)
+    assert model.costs.of_rates(figures.rates_at(model.threshold)) == pytest.approx(
+        figures.min_cost, rel=1e-4
+    )
+
+
+def test_a_missing_single_score_gets_an_ordinary_fused_score():
+    model = sf.FusionClassifier("best-single").fit(*scores_and_labels(detectors=1, gaps=0.1)).model_
+    assert -100 < model.score([np.nan])[0] < model.threshold
+    assert model.llr([np.nan])[0] == 0

@@ -10,7 +10,16 @@ from scorefuse.trials.labels import read_labels
 
 @pytest.mark.parametrize(
     "pair",
-    [(1, 0), (1, -1), (1.0, 0.0), ("TRUE", "false"), (" Target", "non-target"), ("bona fide", "spoof")],
+    [
+        (1, 0),
+        (1, -1),
+        ("+", "-"),
+        ("1", "\N{MINUS SIGN}1"),
+        (1.0, 0.0),
+        ("TRUE", "false"),
+        (" Target", "non-target"),
+        ("bona fide", "spoof"),
+    ],
 )
 @pytest.mark.parametrize("kind", [list, np.array, pd.Series, pl.Series])
 def test_known_pairs(pair, kind):

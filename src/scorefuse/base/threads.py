@@ -3,7 +3,10 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import ContextDecorator, ExitStack
+from functools import cached_property
+from threading import Lock
+from typing import Any, TypeVar
 
 from scorefuse.base.errors import InputError
 
@@ -28,6 +31,38 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], thread
         return [function(item) for item in work]
     pool = ThreadPoolExecutor(min(threads, len(work)))
     try:
-        return list(pool.map(function, work))
+        with serial_algebra:
+            return list(pool.map(function, work))
     finally:
         pool.shutdown(cancel_futures=True)  # an error or Ctrl-C does not wait for the queue
+
+
+class _SerialAlgebra(ContextDecorator):
+    """Holds BLAS to one thread for as long as any thread of ours is inside.
+
+    Its threads would fight ours for the cores, many times over, and make sums depend on their number.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._restore = Lock(), 0, ExitStack()
+
+    @cached_property
+    def _libraries(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._restore.enter_context(self._libraries.limit(limits=1, user_api="blas"))
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._restore.close()
+
+
+serial_algebra = _SerialAlgebra()

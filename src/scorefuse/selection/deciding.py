@@ -16,11 +16,12 @@ from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.columns import Clip
 from scorefuse.model.forms.linear import Linear
-from scorefuse.operating.threshold import cheapest_threshold, inside_gap
+from scorefuse.operating.threshold import NEVER, cheapest_threshold, inside_gap
 from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
 
-_SAMPLE = 20_000
+_SAMPLE = 10_000
+_WINDOW = 500  # rows of the sample on each side of its threshold, between which all trials are searched
 _RIDGE = 0.01  # any more, and a score that nearly separates the classes comes out timid
 _ROUNDING = 1e-9
 _TRUSTED_ERRORS = 100  # with this many errors to count, the labels start to outweigh the calibration
@@ -62,22 +63,28 @@ def cost_threshold(fit: Fit, calibration: Chain, fused: Trials, task: Task) -> f
     scores = fused.scores[:, 0]
     if fit.calibrated:
         return clear_of(scores, task.costs.bayes_threshold)
-    gains = task.costs.gains(fused)
-    counted = cheapest_threshold(scores, gains)
-    wrong = fused.counts * ((scores >= counted) != fused.labels)
-    errors = min(wrong[fused.labels].sum(), wrong[~fused.labels].sum())
+    sample = thinned(fused, _SAMPLE)
+    accepted = sample.scores[:, 0] >= cheapest_threshold(sample.scores[:, 0], task.costs.gains(sample))
+    wrong = sample.counts * (accepted != sample.labels)
+    errors = min(wrong[sample.labels].sum(), wrong[~sample.labels].sum())
     # A threshold tuned on a few errors is noisy, and one from a calibration is biased: blend the two.
     trust = 0.2 + 0.8 * errors / (errors + _TRUSTED_ERRORS)
-    # The last form, which bounds the ratio, would only blur it here.
-    expected = _expected_gains(transform(calibration[:-1], fused, task.threads)[:, 0], fused, task)
-    return cheapest_threshold(scores, trust * gains + (1 - trust) * expected)
 
+    def cheapest(part: Trials) -> float:
+        # The last form only bounds the ratio, which would blur it here.
+        llr = transform(calibration[:-1], part, task.threads)[:, 0]
+        chance = 0.5 + 0.5 * np.tanh((llr + math.log(fused.positives / fused.negatives)) / 2)
+        positive = trust * part.labels + (1 - trust) * chance
+        saved, lost = task.costs.fnr_weight / fused.positives, task.costs.fpr_weight / fused.negatives
+        return cheapest_threshold(part.scores[:, 0], part.counts * (positive * saved - (1 - positive) * lost))
 
-def _expected_gains(llr: Floats, fused: Trials, task: Task) -> Floats:
-    chance = 0.5 + 0.5 * np.tanh((llr + math.log(fused.positives / fused.negatives)) / 2)
-    as_positive = task.costs.fnr_weight / fused.positives
-    as_negative = task.costs.fpr_weight / fused.negatives
-    return fused.counts * (chance * as_positive - (1 - chance) * as_negative)
+    rough = cheapest(sample)
+    if sample is fused or abs(rough) >= NEVER:
+        return rough
+    ascending = np.sort(sample.scores[:, 0])
+    low, high = ascending.take(ascending.searchsorted(rough) + np.array([-_WINDOW, _WINDOW]), mode="clip")
+    exact = cheapest(fused.take((scores >= low) & (scores <= high)))
+    return exact if abs(exact) < NEVER else clear_of(scores, rough)
 
 
 def clear_of(scores: Floats, threshold: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import InputError
-from scorefuse.base.threads import thread_map
+from scorefuse.base.threads import serial_algebra, thread_map
 from scorefuse.methods.adaptive.defaults import adapted
 from scorefuse.methods.method import Fit
 from scorefuse.methods.registry import name_of
@@ -31,6 +31,7 @@ class Fitted(NamedTuple):
     details: Mapping[str, Any]  # the method's by-products
 
 
+@serial_algebra
 def fit_model(trials: Trials, job: Job) -> Fitted:
     """Fit `job.method`, and certify it on trials kept from fitting if the job asks for that."""
     trials = canonical(counted(trials))
@@ -46,6 +47,7 @@ def fit_model(trials: Trials, job: Job) -> Fitted:
     return fit_certified(split.train, split.test, job)
 
 
+@serial_algebra
 def fit_certified(train: Trials, kept: Trials, job: Job) -> Fitted:
     """Fit on `train`, then set and certify the threshold on `kept`, for a job that certifies."""
     from scorefuse.operating.guarantee import certify_threshold
@@ -65,6 +67,7 @@ def fit_certified(train: Trials, kept: Trials, job: Job) -> Fitted:
     return Fitted(replace(model, certificate=certificate), fit.details)
 
 
+@serial_algebra
 def freeze(fit: Fit, trials: Trials, job: Job) -> Model:
     """Give a fit on `trials` its calibration and threshold. The job must name the directions."""
     # A limit is set by the tail of the scores, which even a well calibrated method has fitted too closely.
@@ -117,6 +120,7 @@ def directed(job: Job, trials: Trials) -> Job:
     return job if job.lower is not None else replace(job, lower=learn_lower(trials))
 
 
+@serial_algebra
 def fuse(trials: Trials, job: Job) -> Fit:
     """Run the method alone, for a job that names the directions."""
     oriented = job.task.costs.remixed(trials).oriented(job.lower or ())

@@ -13,7 +13,6 @@ from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.columns import Branches, Clip
 from scorefuse.model.forms.linear import Linear
-from scorefuse.model.graph import LARGEST
 from scorefuse.selection.deciding import as_fused, fit_ratio
 from scorefuse.trials.table import Trials
 
@@ -30,7 +29,6 @@ def member_forms(method: Method, trials: Trials, task: Task) -> Chain:
     if fit.calibrated:
         return (*fit.forms, _REACH)
     scores = transform(fit.forms, trials, task.threads)[:, 0]
-    scores[np.abs(scores) >= LARGEST] = np.inf  # stands for a missing score
     return (*fit.forms, *fit_ratio(as_fused(trials, scores)), _REACH)
 
 

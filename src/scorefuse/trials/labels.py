@@ -1,5 +1,6 @@
 """Decides which trials are positive. The positive class is never guessed from sort order."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,12 @@ from scorefuse.trials.columns import as_codes, as_text
 from scorefuse.trials.table import Codes
 
 _POSITIVE = frozenset({
-    "1", "true", "t", "yes", "y", "positive", "pos", "target", "tar", "tgt", "genuine", "client", "bonafide",
-    "match", "mated", "same", "accept",
+    "1", "+", "true", "t", "yes", "y", "positive", "pos", "target", "tar", "tgt", "genuine", "client",
+    "bonafide", "match", "mated", "same", "accept",
 })  # fmt: skip
 _NEGATIVE = frozenset({
-    "0", "-1", "false", "f", "no", "n", "negative", "neg", "nontarget", "non", "impostor", "imposter", "imp",
-    "spoof", "attack", "nonmatch", "nomatch", "mismatch", "nonmated", "different", "reject",
+    "0", "-1", "-", "false", "f", "no", "n", "negative", "neg", "nontarget", "non", "impostor", "imposter",
+    "imp", "spoof", "attack", "nonmatch", "nomatch", "mismatch", "nonmated", "different", "reject",
 })  # fmt: skip
 MAX_CLASSES = 100
 
@@ -32,11 +33,11 @@ class Labels:
 
 def plain(label: object) -> str:
     """One spelling for labels that people take as the same: 'Non-Target ' and 'nontarget', 1.0 and 1."""
-    text = as_text(label).strip().casefold()
+    text = unicodedata.normalize("NFKC", as_text(label)).strip().casefold().replace("\N{MINUS SIGN}", "-")
     try:
         return as_text(float(text))
     except ValueError:
-        return "".join(c for c in text if c not in " _-")
+        return "".join(c for c in text if c not in " _-") or text
 
 
 def _row(row: int) -> str:

@@ -8,6 +8,7 @@ from scorefuse.base.errors import InputError, RequirementError
 from scorefuse.base.threads import thread_map
 from scorefuse.base.words import choices
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.normalize.bounds import fit_bounds
 from scorefuse.metrics.rates import count_rates
 from scorefuse.model.forms.columns import Clip, Fill, Select
 from scorefuse.model.graph import LARGEST
@@ -36,7 +37,8 @@ class BestSingle(Method):
             best = trials.detectors.index(self.detector)
         else:
             raise InputError(f"no detector {self.detector!r}: {choices(self.detector, trials.detectors)}")
-        gap = Fill(values=(LARGEST if task.on_missing == "accept" else -LARGEST,))
+        bounds = fit_bounds(trials.select([best]))
+        gap = Fill(values=bounds.high if task.on_missing == "accept" else bounds.low)
         forms = (Select(columns=(best,)), Clip(low=(-LARGEST,), high=(LARGEST,)), gap)
         return Fit(forms, details={"detector": trials.detectors[best]})
 
