@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+import scorefuse as sf
 from benchmarks.harness import geometric_mean, real_table, report, synthetic, timed
 from benchmarks.search_peers import evolution_run, genetic_run, pyswarms_run
 from scorefuse.base.threads import thread_count
@@ -84,8 +85,18 @@ def scaling():
     report("Rule fit on 1M against 100,000 trials, 5 detectors", measured, "12x at most")
 
 
+def on_new_trials():
+    if found := real_table("sasv2022"):
+        (train, roles), (test, _) = found, real_table("sasv2022", "test")
+        model = sf.FusionClassifier("rule").fit(train[roles["scores"]], train["label"]).model_
+        accepted, labels = model.decide(test), test["label"].to_numpy() == 1
+        cost = accepted[~labels].mean() + 1 - accepted[labels].mean()
+        report("sasv2022 test cost of `rule` at equal costs", f"{cost:.4f}", "0.027 or less")
+
+
 if __name__ == "__main__":
     for warm_up in (fit, *PEERS.values()):
         warm_up(*synthetic(200, 2))
     against_peers()
     scaling()
+    on_new_trials()

@@ -56,11 +56,11 @@ def pyswarms_run(scores, labels, cost_fp=1.0, seed=0, particles=PARTICLES, steps
         return float(swarm.optimize(costs, steps, verbose=False)[0])
 
 
-def evolution_run(scores, labels, cost_fp=1.0, seed=0, tol=0.01):
+def evolution_run(scores, labels, cost_fp=1.0, seed=0):
     """SciPy's differential evolution over the thresholds, given the best rule for each set of them."""
     objective = Objective(scores, labels, cost_fp)
     bounds = list(zip(objective.low, objective.high, strict=True))
-    return float(differential_evolution(objective.of_best_rule, bounds, rng=seed, tol=tol, polish=False).fun)
+    return float(differential_evolution(objective.of_best_rule, bounds, rng=seed, polish=False).fun)
 
 
 def genetic_run(scores, labels, cost_fp=1.0, seed=0):

@@ -60,9 +60,14 @@ def in_gaps(problem: Problem, rule: Solution) -> Solution:
 
 def off_scores(problem: Problem, rule: Solution) -> Solution:
     """Move only the thresholds that lie on a score, where rounding could flip a vote."""
-    each = zip(rule.columns, rule.thresholds, strict=True)
-    thresholds = [_clear_of(problem.ranking.values[column], threshold) for column, threshold in each]
-    return rule._replace(thresholds=np.array(thresholds))
+    thresholds = rule.thresholds.copy()
+    for position, column in enumerate(rule.columns):
+        scores, threshold = problem.scores[column], thresholds[position]
+        if (scores == threshold).any():  # a pass or two is cheaper than sorting a table that was only sampled
+            thresholds[position] = inside_gap(
+                scores.max(initial=-np.inf, where=scores < threshold), threshold
+            )
+    return rule._replace(thresholds=thresholds)
 
 
 def _in_gap(values: Floats, threshold: float) -> float:

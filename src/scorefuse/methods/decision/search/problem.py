@@ -142,7 +142,7 @@ class Problem:
         """About `size` rows, mostly hard ones, weighted to stand for the rest."""
         from scorefuse.methods.decision.search.sampling import hard_rows
 
-        rows, chances = hard_rows(self.ranking.order, self.effects[:2], size)
+        rows, chances = hard_rows(self.scores, self.effects[:2], size)
         return self.with_rows(self.scores.take(rows, 1), self.effects.take(rows, 1) / chances)
 
     def with_rows(self, scores: Floats, effects: Floats) -> "Problem":

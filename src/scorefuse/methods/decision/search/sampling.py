@@ -1,46 +1,65 @@
 """A small, weighted stand-in for a large table, made mostly of the rows that thresholds fight over."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scorefuse.base.arrays import Floats, Ints
 from scorefuse.base.compiled import kernel
 
 EASY = 1e-3  # the least hardness, so that every row has some chance
+HALVINGS = 5
+KNOTS = 1 << HALVINGS
+KNOT_ROWS = 1000  # of each class
 
 
-def hard_rows(order: NDArray[np.uint32], effects: Floats, size: int) -> tuple[Ints, Floats]:
+def hard_rows(scores: Floats, effects: Floats, size: int) -> tuple[Ints, Floats]:
     """Return about `size` rows, and the chance that each had. `effects` are those on FNR and on FPR."""
-    needs, rows = np.full(order.shape[1], EASY * len(order)), np.empty(order.shape[1], dtype=np.int64)
-    _add_hardness(order, -effects[0] - effects[1], needs)
-    needs *= effects[1] - effects[0]
+    surplus = -effects[0] - effects[1]
+    knots = np.stack([_worst_scores(scores, surplus, sign) for sign in (1.0, -1.0)], axis=1)
+    needs = effects[1] - effects[0]
+    _weigh_by_hardness(scores, surplus, knots, needs)
     if not needs.any():
         needs += 1
     rate = size / needs.sum()
     sure = needs >= 1 / rate  # a rare class is kept whole, and the places that it leaves go to the rest
     rate = max(rate, (size - np.count_nonzero(sure)) / (needs @ ~sure or 1))
-    rows = rows[: _pick(order[0], needs, rate, rows)].copy()
+    rows = np.empty(len(needs), dtype=np.int64)
+    rows = rows[: _pick(needs, rate, rows)].copy()
     return rows, np.minimum(needs[rows] * rate, 1)
 
 
-@kernel
-def _add_hardness(order: NDArray[np.uint32], masses: Floats, hardness: Floats) -> None:
-    """Add, for each row and detector, the mass of the other class that is on the row's wrong side."""
-    for detector in range(len(order)):
-        positive_below, negative_above = 0.0, 1.0
-        for position in range(order.shape[1]):
-            row = order[detector, position]
-            positive_below += max(masses[row], 0.0)
-            negative_above += min(masses[row], 0.0)
-            hardness[row] += max(negative_above, 0.0) if masses[row] > 0 else positive_below
+def _worst_scores(scores: Floats, surplus: Floats, sign: float) -> Floats:
+    """Detectors x knots: one class's signed scores, with a share of (k / KNOTS)^2 worse than the kth."""
+    members = np.flatnonzero(surplus > 0 if sign > 0 else surplus < 0)
+    if not len(members):
+        return np.zeros((len(scores), KNOTS))
+    members = members[:: 1 + len(members) // (8 * KNOT_ROWS)]
+    running = np.cumsum(np.abs(surplus[members]))
+    drawn = members[running.searchsorted((np.arange(KNOT_ROWS) + 0.5) / KNOT_ROWS * running[-1])]
+    places = ((np.arange(KNOTS) + 0.5) / KNOTS) ** 2 * KNOT_ROWS
+    return np.asarray(np.sort(sign * scores.take(drawn, axis=1)).take(places.astype(np.int64), axis=1))
 
 
 @kernel
-def _pick(order: NDArray[np.uint32], needs: Floats, rate: float, picked: Ints) -> int:
-    """Even steps along one detector's order are steadier than random draws."""
-    count, passed = 0, 0.5
-    for position in range(len(order)):
-        passed += min(needs[order[position]] * rate, 1.0)
-        picked[count] = order[position]
-        count += passed >= count + 1
+def _weigh_by_hardness(scores: Floats, surplus: Floats, knots: Floats, needs: Floats) -> None:
+    """A row is as hard as the share of the other class that it outdoes, on average over the detectors."""
+    for row in range(len(needs)):
+        positive = surplus[row] > 0
+        sign, hardness = 1.0 - 2.0 * positive, 0
+        for detector in range(len(scores)):
+            score, passed = sign * scores[detector, row], 0
+            for halving in range(1, HALVINGS + 1):
+                step = KNOTS >> halving
+                passed += step * (knots[detector, np.uint64(positive), np.uint64(passed + step - 1)] <= score)
+            hardness += passed * passed
+        needs[row] *= hardness / (KNOTS * KNOTS * len(scores)) + EASY
+
+
+@kernel
+def _pick(needs: Floats, rate: float, picked: Ints) -> int:
+    """Steps of the golden ratio stand in for random draws, and cannot fall in step with a table's period."""
+    count = 0
+    for row in range(len(needs)):
+        draw = (row + 1) * 0.6180339887498949
+        picked[count] = row
+        count += draw - int(draw) < needs[row] * rate
     return count

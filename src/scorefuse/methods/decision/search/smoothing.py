@@ -26,6 +26,7 @@ WIDTH = 0.95  # of the scatter, in standard deviations, for a class of 50 trials
 RIDGE = 0.1  # weak, because a model that is softer than the data drags thresholds off a clean boundary
 PRICE = 0.1  # of a detector or a term, in standard errors of the cost
 
+SEARCHED_ROWS = 100_000  # this many hard rows place a threshold far more finely than it matters
 MODELLED_ROWS = 3000
 DRAWS = 1500  # scattered rows of each class
 
@@ -37,6 +38,8 @@ class Smoothed(NamedTuple):
 
 def smoothed(problem: Problem, positives: float, negatives: float) -> Smoothed:
     """Add the guesses to a problem that was made of this many trials of each class."""
+    if problem.rows > 2 * SEARCHED_ROWS:
+        problem = problem.thinned(SEARCHED_ROWS)
     rows = problem.thinned(MODELLED_ROWS) if problem.rows > 2 * MODELLED_ROWS else problem
     if not rows.effects[:2].any(axis=1).all():  # one class has no scores at all
         return Smoothed(problem, 0.0)
