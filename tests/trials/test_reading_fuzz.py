@@ -14,7 +14,7 @@ from scorefuse.trials.writing import write_table
 
 quick = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", "40")),
-    derandomize=True,
+    derandomize="FUZZ_EXAMPLES" not in os.environ,
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),

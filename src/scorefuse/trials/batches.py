@@ -114,4 +114,7 @@ def list_pieces(paths: Sequence[PathLike], options: ReadOptions = DEFAULTS, rows
         raise InputError("workers read one table with a row for each trial: make it with `scorefuse join`")
     folders = [(file, str(Path(file.path).absolute())) for file in files]
     parts = [(replace(file, path=part), folder) for file, folder in folders for part in parts_of(folder)]
-    return [Piece(part, folder, span) for part, folder in parts for span in spans_of(part, rows) or [None]]
+    pieces = []
+    for part, folder in parts:
+        pieces += [Piece(part, folder, span) for span in spans_of(part, rows)] or [Piece(part, folder, None)]
+    return pieces

@@ -8,8 +8,10 @@ import polars as pl
 from scorefuse.trials.names import folded
 from scorefuse.trials.sourced import Table
 
-GAPS = ("", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "<na>", "\\n", "?", ".")
-GAPS += ("-", "--", "\u2013", "\u2014", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
+_GAP_WORDS = ("na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "<na>", "\\n")
+_GAP_MARKS = ("", "?", ".", "-", "--", "\u2013", "\u2014")
+_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
+GAPS = (*_GAP_WORDS, *_GAP_MARKS, *_SHEET_ERRORS)
 LABEL_GAPS = ("", "na", "n/a", "nan", "null", "<na>", "#n/a", "?")  # "none" and "-" may be classes
 _VOTES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 

@@ -70,9 +70,9 @@ class Roles:
 def codes_of(table: Table, name: str) -> Codes:
     """A column as categories. Only its distinct cells are tidied, which is far quicker."""
     column = table.frame[name]
-    if not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean)):
-        column = cells.text(column)
-    raw = as_codes(column, f"column {name!r}")
+    if column.dtype.is_numeric():
+        return as_codes(column, f"column {name!r}")
+    raw = as_codes(column if column.dtype == pl.String else cells.text(column), f"column {name!r}")
     tidy = as_codes(cells.text(pl.Series(raw.levels, dtype=pl.String)), f"column {name!r}")
     return raw if tidy.levels == raw.levels else Codes(np.append(tidy.codes, -1)[raw.codes], tidy.levels)
 

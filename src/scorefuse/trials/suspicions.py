@@ -123,7 +123,7 @@ def _doubts(trials: Trials, lower: Sequence[str] | None) -> Iterator[tuple[str, 
             seen.setdefault(rising, name)
         yield from ((repr(name), doubt) for doubt in doubts)
     if not gapped:  # gaps may tell together what none tells alone
-        incomplete = [np.isnan(trials.scores[rows]).any(axis=1) for rows in classes]
+        incomplete = [np.isnan(trials.scores[rows]).sum(axis=1) > 0 for rows in classes]
         yield from (("one score or more", doubt) for doubt in _gaps(*incomplete))
 
 

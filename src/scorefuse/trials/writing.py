@@ -3,7 +3,7 @@
 import gzip
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -73,7 +73,9 @@ def _workbook(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.freeze_panes(1, 0)
-        rows = chain([first.columns], (row for frame in chain([first], frames) for row in _sheet_rows(frame)))
+        rows: Iterator[Sequence[object]] = chain(
+            [first.columns], (row for frame in chain([first], frames) for row in _sheet_rows(frame))
+        )
         for number, row in enumerate(rows):
             if number > _SHEET_ROWS or len(row) > _SHEET_COLUMNS:
                 raise InputError(

@@ -17,7 +17,8 @@ from scorefuse.trials.options import MOST_COLUMNS, ReadOptions
 from scorefuse.trials.sourced import Table
 
 SAMPLE_ROWS = 200
-_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean", "```")
+_UNIT = r"(?i)|-|%|\(.*\)|\[.*\]|(?!n/a)[^\W\d]+/\w+"
 
 Grid: TypeAlias = Sequence[Sequence[str]]
 
@@ -32,6 +33,11 @@ class Layout:
     unused: tuple[str, ...] = ()  # columns with no name, and no cell in the first rows
     decimals: dict[str, str] = field(default_factory=dict)
     missing: tuple[str, ...] = ()
+
+    @property
+    def start(self) -> str:
+        """For the account: where the trials start, if more than a header is above them."""
+        return f", from row {self.skip + 1}" if self.skip > 1 else ""
 
     def finish(self, table: Table) -> Table:
         """Make trials of raw rows."""
@@ -50,16 +56,14 @@ class Layout:
 
 
 def _without_total(table: Table) -> Table:
-    """Leave out a last row of sums or averages."""
+    """Leave out a last row of sums or averages, or the end of a pasted block."""
     last = len(table) - 1
     first = next((column for column in table.frame if last > 0 and column[last] is not None), None)
     if first is None or first.dtype != pl.String or folded(first[last]).rstrip(":") not in _TOTALS:
         return table
     if (first == first[last]).sum() > 1:  # an ordinary value of its column
         return table
-    return table.slice(0, last).noting(
-        f"{table.locate(last, first.name)} is a row of totals, and is left out"
-    )
+    return table.slice(0, last).noting(f"{table.locate(last, first.name)} closes the table, and is left out")
 
 
 def without_blank_rows(table: Table) -> Table:
@@ -136,6 +140,12 @@ def _bare_layout(rows: Grid, family: str | None) -> Layout | None:
     return Layout(tuple(found.fields), skip, found) if found else None
 
 
+def _are_units(row: Sequence[str], below: Grid) -> bool:
+    """Whether the row holds only units, such as ng/mL, and dashes that the rows below don't use."""
+    recur = any(cell and cell == other for later in below for cell, other in zip(row, later, strict=False))
+    return not recur and all(re.fullmatch(_UNIT, cell) for cell in row)
+
+
 def _headed_layout(rows: Grid, name: str, family: str | None, options: ReadOptions) -> Layout:
     if options.header_row or family == "matrix":
         at: int | None = (options.header_row or 1) - 1
@@ -155,7 +165,9 @@ def _headed_layout(rows: Grid, name: str, family: str | None, options: ReadOptio
     names = column_names(header, name)
     used = {column for row in (header, *body) for column, cell in enumerate(row) if cell}
     unused = tuple(cell for column, cell in enumerate(names) if column not in used)
-    return Layout(names, at + 1, named_format(names, body, name, family), unused)
+    has_units = len(body) > 2 and body[0] is rows[at + 1] and _are_units(body[0], body[1:])
+    format = named_format(names, body[has_units:], name, family)
+    return Layout(names, at + 1 + has_units, format, unused)
 
 
 def named_format(header: Sequence[str], rows: Grid, name: str, family: str | None) -> Format | None:

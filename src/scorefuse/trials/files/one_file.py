@@ -41,9 +41,8 @@ class Text:
 
     @property
     def title(self) -> str:
-        return self.reader.title + (
-            "" if self.encoding in ("utf-8", "utf-8-sig") else f", in {self.encoding}"
-        )
+        encoding = "" if self.encoding in ("utf-8", "utf-8-sig") else f", in {self.encoding}"
+        return self.reader.title + self.reader.layout.start + encoding
 
 
 @contextmanager

@@ -68,4 +68,4 @@ def read_workbook(content: Path | bytes, name: str, family: str | None, options:
     layout = find_layout(rows, place, family, options)
     frame = cells.slice(layout.skip).rename(dict(zip(cells.columns, layout.names, strict=True)))
     table = layout.finish(without_blank_rows(Table(frame, name, counted_from(place, layout.skip + 1))))
-    return table.described(f"sheet {title!r}" + (f", header in row {layout.skip}" if layout.skip > 1 else ""))
+    return table.described(f"sheet {title!r}" + layout.start)
