@@ -45,7 +45,7 @@ def auto_against_boosting():
     ]
     report(
         "`auto` on clinvar, against TunedThresholdClassifierCV over HistGradientBoostingClassifier",
-        f"{seconds[1] / seconds[0]:.1f}x ({seconds[0]:.2f} s); test cost {costs[0]:.3f} against {costs[1]:.3f}",
+        f"{seconds[1] / seconds[0]:.1f}x ({seconds[0]:.2f} s); cost {costs[0]:.3f} against {costs[1]:.3f}",
         "no slower",
     )
 
@@ -69,9 +69,12 @@ def compare_against_cross_validate(trials, detectors):
 
     compared()
     seconds, table = timed(compared)
+    singles = [sf.methods.BestSingle(f"x{column}") for column in range(detectors)]
     peers = {
         "scikit-learn's own six": [make_pipeline(StandardScaler(), each) for each in COUNTERPARTS.values()],
-        "our six as estimators": [sf.FusionClassifier(name) for name in COUNTERPARTS],
+        "the same rows as FusionClassifiers": [
+            sf.FusionClassifier(each) for each in (*COUNTERPARTS, *singles)
+        ],
     }
     for name, estimators in peers.items():
         theirs, best = cross_validated(estimators)

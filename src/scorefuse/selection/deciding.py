@@ -21,7 +21,7 @@ from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
 
 _SAMPLE = 10_000
-_WINDOW = 500  # rows of the sample on each side of its threshold, between which all trials are searched
+_WINDOW = 1500  # rows of the sample on each side of its threshold, between which all trials are searched
 _RIDGE = 0.01  # any more, and a score that nearly separates the classes comes out timid
 _ROUNDING = 1e-9
 _TRUSTED_ERRORS = 100  # with this many errors to count, the labels start to outweigh the calibration

@@ -29,7 +29,9 @@ class BestSingle(Method):
     detector: str | None = None
 
     def fit(self, trials: Trials, task: Task) -> Fit:
-        if self.detector is None:
+        if self.detector is None and len(trials.detectors) == 1:
+            best = 0
+        elif self.detector is None:
             columns = range(len(trials.detectors))
             losses = thread_map(lambda column: _loss(trials, column, task), columns, task.threads)
             best = losses.index(min(losses))
