@@ -106,3 +106,10 @@ def test_subjects_intervals_subgroups_and_report(cli, tmp_path):
     assert status == 0
     assert "12,000 rows" in out and "the other figures are exact" in out and "site" in out
     assert (tmp_path / "report.html").stat().st_size
+
+
+def test_a_rare_class_in_one_part_is_sampled_whole_which_makes_auc_exact(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluating, "POINTS", 2000)
+    synthetic(40_000, share=0.02).sort("label").write_parquet(tmp_path / "t.parquet")
+    streamed, _ = both_ways(cli, tmp_path / "t.parquet")
+    assert max(streamed["detectors"]["smooth"]["tolerances"].values()) < 1e-14

@@ -62,12 +62,11 @@ def evaluate(
     with scale.streaming() as streaming:
         data = Labelled.read(files, reading, roles, by, optional, streaming=streaming)
         costs = frozen.costs if frozen and not pricing.given else Costs.stated(data.trials, *pricing.values)
-        findings = data.completed(
-            data.study_evaluation(costs, frozen, () if threshold is None else (threshold,))
-        )
+        marks = () if threshold is None else (threshold,)
+        findings = data.completed(data.study_evaluation(costs, frozen, marks))
 
     detectors = {name: _figures(each, threshold, intervals) for name, each in findings.detectors.items()}
-    fused = findings.fused and _figures(findings.fused, None, intervals)
+    fused = _figures(findings.fused, None, intervals) if findings.fused else None
     if as_json:
         content = {**findings.census, "detectors": detectors, **extras_summary(findings)}
         say_json(content | ({"model": {**fused, **outcome_summary(findings)}} if fused else {}))
@@ -96,22 +95,21 @@ def _say(
 ) -> None:
     say("{rows:,} rows: {positives:,} positives, {negatives:,} negatives".format(**findings.census))
     say(f"Costs: {findings.costs}", "")
-    rows = []
-    for name, figures in [*detectors.items(), *([("fused score", fused)] if fused else [])]:
+    rows, measured = [], [*detectors.items(), *([("fused score", fused)] if fused else [])]
+    for name, figures in measured:
         shown = [(key, rate if key.startswith("eer") else figure) for key in _COLUMNS]
         direction = "lower" if figures["lower"] else "higher"
         rows.append(
             [name, direction, *(show(figures[key]) for key, show in shown), f"{figures['missing']:,}"]
         )
         if spread := figures.get("bootstrap"):
-            rows.append(["  95% interval", "", *(span(*spread[key], show) for key, show in shown), ""])
+            spans = (span(spread[key][0], spread[key][1], show) for key, show in shown)
+            rows.append(["  95% interval", "", *spans, ""])
     say_table(["detector", "positive is", *_COLUMNS.values(), "missing"], rows, left=(0, 1))
     say("EER is on the convex hull; the crossing EER is at the nearest real threshold.")
-    if loosest := max(
-        (max(each.get("tolerances", {"": 0}).values()) for each in [*detectors.values(), fused or {}]),
-        default=0,
-    ):
-        say(f"AUC and minCllr come from counts, and are within {loosest:.1e}; the other figures are exact.")
+    tolerances = [each for _, figures in measured for each in figures.get("tolerances", {}).values()]
+    if any(tolerances):
+        say(f"AUC and minCllr are within {max(tolerances):.1e}; the other figures are exact.")
     for name in [name for name in findings.trials.detectors if name not in detectors]:
         say(f"{name} has no figures: it scored no trial of one of the classes.")
     if threshold is not None:

@@ -3,7 +3,6 @@
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from scorefuse.base import progress
@@ -40,8 +39,7 @@ class Labelled(Data):
         """Add what the table itself showed, and tell the user what is suspicious in it."""
         suspect = suspicions(self.trials, findings.lower)
         tell(f"Note: {line}" for line in suspect)
-        return replace(
-            findings,
+        return findings.adding(
             account=self.account,
             suspicions=suspect,
             command=shlex.join(["scorefuse", *sys.argv[1:]]),

@@ -59,7 +59,7 @@ def run_c(source: str, program: Program, inputs: Inputs, prefix: str) -> Answers
         except (OSError, subprocess.CalledProcessError) as error:
             raise InputError(f"checking C takes a working compiler, which CC can name: {error}") from error
         decide = ctypes.CDLL(str(library))[f"{prefix}_decide"]
-    arrays = [(ctypes.c_double, inputs.scores.tolist())]
+    arrays: list[tuple[Any, list[Any]]] = [(ctypes.c_double, inputs.scores.tolist())]
     if numeric:
         arrays.append(
             (ctypes.c_double, np.column_stack([measures(inputs, name) for name in numeric]).tolist())

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from scorefuse.base import progress
+from scorefuse.base.arrays import Rows
 from scorefuse.base.errors import InputError
 from scorefuse.base.files import PathLike
 from scorefuse.model.model import Model
@@ -56,17 +57,16 @@ def answers(model: Model, table: Table, n_jobs: int | None = 1) -> tuple[pl.Data
     """The columns that `model` adds to `table`."""
     inputs = model_inputs(table, model.detectors, model.roles)
     score, llr, decision, usable = model.run(inputs, ("score", "llr", "decision", "usable"), n_jobs).T
-    accepted, counted = decision > 0, _deciding_rows(inputs, table)
-    counts = (
-        len(accepted[counted]),
-        np.count_nonzero(accepted[counted]),
-        np.count_nonzero(usable[counted] == 0),
-    )
+    accepted, deciding = decision > 0, _deciding_rows(inputs, table)
     frame = pl.DataFrame(dict(zip(COLUMNS.values(), (score, llr, accepted.view(np.int8)), strict=True)))
-    return frame, Counts(len(table), *map(int, counts))
+    accepted, unusable = accepted[deciding], usable[deciding] == 0
+    return frame, Counts(
+        len(table), len(accepted), int(np.count_nonzero(accepted)), int(np.count_nonzero(unusable))
+    )
 
 
-def _deciding_rows(inputs: Inputs, table: Table) -> np.ndarray[tuple[int], np.dtype[np.intp]] | slice:
+def _deciding_rows(inputs: Inputs, table: Table) -> Rows:
+    """One row for each decision."""
     if inputs.roles.access is None:
         return slice(None)
     access = inputs.side[inputs.roles.access]

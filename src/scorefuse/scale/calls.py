@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _ROLES = ("label", "positive", "scores", "lower", "group", "weight", "kind", "user", "quality", "access")
 _LISTS = ("scores", "lower", "group", "quality")
 _READING = tuple(each.name for each in fields(ReadOptions))
-_COSTS = {"cost_fp": 1.0, "cost_fn": 1.0, "prior": None}
+_COSTS: dict[str, Any] = {"cost_fp": 1.0, "cost_fn": 1.0, "prior": None}
 _AIM = (*_COSTS, "require", "confidence", "on_missing", "threshold", "random_state", "n_jobs")
 
 
@@ -128,7 +128,7 @@ def compare(
     """
     _check(options, (*_ROLES, *_READING, *_AIM))
     table = _data(data, client, max_rows, options)
-    job = Job.stated(table.trials, lower=table.roles.lower, **{"confidence": None} | _only(options, _AIM))
+    job = Job.stated(table.trials, lower=table.roles.lower, **_only({"confidence": None} | options, _AIM))
     findings, _ = table.study_comparison(job, methods, Splitting(None, folds, repeats), _workers(client))
     assert findings.comparison is not None
     return findings.comparison

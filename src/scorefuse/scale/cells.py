@@ -6,12 +6,15 @@ bound. A cell with room for one float only is a point, and hides nothing.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.metrics.curve import Curve
+
+Counts: TypeAlias = NDArray[Any]  # whole numbers, unless the trials have weights
 
 _MAGNITUDE = np.int64(2**63 - 1)
 _HUGE = 1e300
@@ -40,7 +43,7 @@ class Cells:
         """The cells that hold scores whose values are not known."""
         with np.errstate(over="ignore"):
             roomy = np.nextafter(self.bounds[:-1], np.inf) < self.bounds[1:]
-        return np.append(roomy, False) & (self.rows > 0)
+        return np.logical_and(np.append(roomy, False), self.rows > 0)
 
     def curve(self, negatives: int = 1) -> Curve:
         """The curve on which the scores of a cell are tied, against this row of `weights`."""
@@ -74,13 +77,13 @@ class Cells:
         """With the chosen cells' own `scores` as points. `weights` is classes x scores."""
         bounds = np.union1d(self.bounds, around(scores))
         kept, found = bounds.searchsorted(self.bounds[~chosen]), bounds.searchsorted(scores)
-        totals = np.array([np.bincount(found, each, len(bounds)) for each in weights])
+        totals = np.array([np.bincount(found, each, len(bounds)) for each in weights], dtype=np.float64)
         rows = np.bincount(found, minlength=len(bounds))
         totals[:, kept], rows[kept] = self.weights[:, ~chosen], self.rows[~chosen]
         return type(self)(bounds, totals, rows)
 
 
-def count(bounds: Floats, scores: Floats, weights: Floats | None) -> tuple[Floats | Ints, Ints]:
+def count(bounds: Floats, scores: Floats, weights: Floats | None) -> tuple[Counts, Ints]:
     """The weight and the rows in each cell, of scores that are present. It may reorder `scores`."""
     if weights is None:  # sorting, and then looking the bounds up, is faster than looking each score up
         scores.sort()
@@ -91,7 +94,12 @@ def count(bounds: Floats, scores: Floats, weights: Floats | None) -> tuple[Float
     return np.bincount(np.repeat(np.arange(len(bounds)), rows), weights[order], len(bounds)), rows
 
 
+def compact(counts: Counts) -> Counts:
+    """One part's counts in fewer bytes, as they may cross a network."""
+    return counts if counts.dtype.kind == "f" else counts.astype(np.uint32)
+
+
 def within(ranges: Floats, scores: Floats) -> Ints:
     """The positions of the scores in any of the `ranges`."""
     near = np.flatnonzero((scores >= ranges[0]) & (scores < ranges[-1]))
-    return near[ranges.searchsorted(scores[near], side="right") % 2 == 1]
+    return near.compress(ranges.searchsorted(scores[near], side="right") % 2 == 1)

@@ -18,7 +18,7 @@ def doubtful(cells: Cells, costs: Costs, margin: bool) -> Bools:
     side = fnr[after] - fnr[after - 1], fpr[after - 1] - fpr[after]
     lines = [(1, *side), (1, 1.0, 1.0), (len(cells.weights) - 1, costs.fpr_weight, costs.fnr_weight)]
     doubts = [_could_beat(cells, *line, margin=margin and not at) for at, line in enumerate(lines)]
-    return np.logical_or.reduce([*doubts, _near_crossing(cells, margin)]) & cells.hiding
+    return np.logical_and(np.any([*doubts, _near_crossing(cells, margin)], axis=0), cells.hiding)
 
 
 def _could_beat(cells: Cells, negatives: int, fpr_weight: float, fnr_weight: float, margin: bool) -> Bools:

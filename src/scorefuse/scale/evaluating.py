@@ -17,7 +17,7 @@ from scorefuse.metrics.calibration import softplus
 from scorefuse.metrics.costs import Costs
 from scorefuse.model.model import Model
 from scorefuse.scale import cells
-from scorefuse.scale.cells import Cells
+from scorefuse.scale.cells import Cells, Counts
 from scorefuse.scale.doubts import doubtful
 from scorefuse.scale.findings import (
     StreamedEvaluation,
@@ -60,12 +60,20 @@ class _Columns:
 
 
 class _Tally(NamedTuple):
-    """What a pass counts of one column. Tallies add up field by field."""
+    """What a pass counts of one column."""
 
-    weights: Floats
-    rows: Ints
+    weights: Counts
+    rows: Counts
     losses: Floats  # of the positives and the negatives, with the scores as log-likelihood ratios
     missing: float
+
+    def plus(self, other: "_Tally") -> "_Tally":
+        return _Tally(
+            self.weights + other.weights,
+            self.rows + other.rows,
+            self.losses + other.losses,
+            self.missing + other.missing,
+        )
 
 
 def study_evaluation(
@@ -132,13 +140,11 @@ def _first_bounds(scores: Floats, sample: Trials, points: int, marks: Sequence[f
 def _count(
     stream: Stream, columns: _Columns, bounds: Mapping[int, Floats]
 ) -> tuple[dict[int, _Tally], Floats]:
-    totals: dict[int, _Tally] = {}
+    totals = dict.fromkeys(bounds, _Tally(np.zeros(1), np.zeros(1, dtype=np.int64), np.zeros(2), 0.0))
     decisions = np.zeros(())
     for tallies, decided in stream.map("Counting", partial(_count_part, columns, bounds)):
         decisions = decisions + decided
-        for at, tally in tallies.items():
-            before = totals.get(at, (np.zeros(1), np.zeros(1, dtype=np.int64), 0.0, 0.0))
-            totals[at] = _Tally(*(old + new for old, new in zip(before, tally, strict=True)))
+        totals = {at: totals[at].plus(tally) for at, tally in tallies.items()}
     return totals, decisions
 
 
@@ -169,11 +175,8 @@ def _tally(bounds: Floats, scores: Floats, classes: Sequence[tuple[Ints, Floats 
         loss = softplus(sign * values)
         losses.append(loss.sum() if own is None else (loss * own).sum())
         counts.append(cells.count(bounds, values, own))
-    totals = np.array([each for each, _ in counts])
-    compact = totals if totals.dtype.kind == "f" else totals.astype(np.uint32)  # it may cross a network
-    return _Tally(
-        compact, (counts[0][1] + counts[1][1]).astype(np.uint32), np.array(losses[:2]), sum(missing[:2])
-    )
+    totals, held = np.array([each for each, _ in counts]), counts[0][1] + counts[1][1]
+    return _Tally(cells.compact(totals), cells.compact(held), np.array(losses[:2]), sum(missing[:2]))
 
 
 def _settled(stream: Stream, columns: _Columns, found: dict[int, Cells], costs: Costs) -> dict[int, Cells]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from scorefuse.base.arrays import Bools, Floats
+from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.metrics.costs import Costs
 from scorefuse.metrics.evaluation import Evaluation
 from scorefuse.metrics.rates import Rates, json_count
@@ -81,14 +81,14 @@ def kept_whole(sample: Trials) -> Trials:
     return replace(sample, groups=np.arange(len(sample))[:, None])
 
 
-def class_codes(trials: Trials) -> tuple[Any, int]:
+def class_codes(trials: Trials) -> tuple[Ints, int]:
     """0 for a positive, and from 1 for each kind of negative; and the number of such codes."""
     if trials.kinds is None:
         return (~trials.labels).astype(np.int64), 2
     return trials.kinds.codes + 1, len(trials.kinds.levels) + 1
 
 
-def merged_trials(counts: Floats, scores: Floats, like: Trials) -> tuple[Trials, Any]:
+def merged_trials(counts: Floats, scores: Floats, like: Trials) -> tuple[Trials, Ints]:
     """A weighted row for each filled entry of `counts`, which is classes x scores; and each row's column."""
     classes, columns = np.nonzero(counts)
     kinds = None if like.kinds is None else Codes(classes - 1, like.kinds.levels)
@@ -101,11 +101,8 @@ def merged_trials(counts: Floats, scores: Floats, like: Trials) -> tuple[Trials,
 def decision_counts(trials: Trials, accepted: Bools, usable: Bools) -> Floats:
     """Classes x the four pairs of (accepted, usable)."""
     codes, count = class_codes(trials)
-    return (
-        np.bincount(4 * codes + 2 * accepted + usable, trials.weights, 4 * count)
-        .reshape(count, 4)
-        .astype(np.float64)
-    )
+    counts = np.bincount(4 * codes + 2 * accepted + usable, trials.weights, 4 * count)
+    return counts.reshape(count, 4).astype(np.float64)
 
 
 def counted_outcome(sampled: Outcome, counts: Floats) -> CountedOutcome:

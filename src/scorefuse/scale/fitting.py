@@ -18,8 +18,12 @@ from scorefuse.trials.table import Trials
 
 def fit_stream(stream: Stream, job: Job) -> tuple[Model, Sampled]:
     """Return the model, and the weighted trials that it was fitted on."""
-    if job.certifies:
-        return _fit_certified(stream, job)
+    model, sampled = (_fit_certified if job.certifies else _fit)(stream, job)
+    note = f"Fitted on a weighted sample of {len(sampled.trials):,} of the {stream.survey.rows:,} rows."
+    return replace(model, notes=(*model.notes, note)), sampled
+
+
+def _fit(stream: Stream, job: Job) -> tuple[Model, Sampled]:
     job = directed(job, stream.sample)
     sampled = hard_sample(stream, stream.sample, job)
     drawn = sampled.trials

@@ -81,7 +81,7 @@ class Data:
                 others = {table.find(name) for name in by} - set(map(table.find, roles.beside_scores))
                 rest = replace(table, frame=table.frame.drop(filter(None, others)))
             trials, roles = labelled_trials(rest, roles)
-        stream = survey and survey.settled(trials, roles)
+        stream = survey.settled(trials, roles) if survey else None
         account = (*table.account, *roles.describe())
         return cls(table.name, stream.sample if stream else trials, roles, account, subgroups, stream)
 
@@ -157,7 +157,7 @@ class Data:
     def _with_subgroups(self, findings: Findings, table: Table | None = None) -> Findings:
         """`table` is where the findings' trials came from, if they are not `trials`."""
         columns = self.subgroups if table is None else _subgroups(table, list(self.subgroups))
-        return replace(findings, subgroups=studies.by_subgroup(findings, columns))
+        return findings.adding(subgroups=studies.by_subgroup(findings, columns))
 
 
 def _subgroups(table: Table, by: Sequence[str]) -> dict[str, Codes]:

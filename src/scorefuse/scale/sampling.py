@@ -11,9 +11,8 @@ from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.methods.registry import create
 from scorefuse.metrics.curve import Tally
 from scorefuse.model.model import Model
-from scorefuse.scale import survey
 from scorefuse.scale.findings import class_codes, kept_whole
-from scorefuse.scale.survey import Drawn, Part, Stream, addresses
+from scorefuse.scale.survey import Drawn, Part, Stream, addresses, per_class
 from scorefuse.selection.fitting import fit_model
 from scorefuse.selection.job import Job
 from scorefuse.trials.roles import Roles, codes_of, labelled_trials
@@ -75,11 +74,8 @@ def hard_sample(stream: Stream, sample: Trials, job: Job, halves: Halves | None 
     pilot = fit_model(sample, replace(job, method=create("logistic"), task=task, threshold=0.0)).model
     per_row = stream.survey.rows / float(stream.sample.counts.sum())  # a weighted row is still one row
     codes, count = class_codes(sample)
-    strides = (
-        np.ceil(np.bincount(codes, sample.counts * per_row, count) / survey.PER_CLASS)
-        .clip(1)
-        .astype(np.int64)
-    )
+    most = per_class(stream.survey.drawn.table.frame.width, count)
+    strides = np.ceil(np.bincount(codes, sample.counts * per_row, count) / most).clip(1).astype(np.int64)
     ease = _ease(pilot, sample)
     ladders = [
         _ladder(Tally.of(ease, sample.counts * per_row, rows), int(strides.max()))

@@ -1,10 +1,11 @@
 """Reads a large table once for a sample of it, which then settles what each column and label means."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from scorefuse.trials.roles import Roles, codes_of, model_inputs, weights_of
 from scorefuse.trials.sourced import Table, stack
 from scorefuse.trials.table import Codes, Trials
 
-PER_CLASS = 200_000  # rows of each label, and of each kind of negative, in a sample
+_Stratum: TypeAlias = tuple[str | None, ...]
+
+PER_CLASS, _CELLS_PER_CLASS = 200_000, 10_000_000
 _PART_BITS = 40
 
 
@@ -77,8 +80,20 @@ class Survey:
         columns = [
             name for name in head.frame.columns if name in named or content(head, name) != "row numbers"
         ]
-        found = list(parts.map("Sampling", partial(_sample, roles, PER_CLASS / parts.rows), columns))
-        return cls(parts, Drawn.joined((drawn for _, drawn in found), parts), sum(rows for rows, _ in found))
+        found = list(parts.map("Sampling", partial(_sample, roles, parts.rows, {}), columns))
+        counts, drawn = Counter[_Stratum](), Counter[_Stratum]()
+        for each in found:
+            counts.update(each.counts)
+            drawn.update(each.taken)
+        most = per_class(len(columns), len(counts))
+        if any(
+            drawn[stratum] < min(count, most) / 2 for stratum, count in counts.items()
+        ):  # as if sorted by label
+            rates = {stratum: most / count for stratum, count in counts.items()}
+            found = list(parts.map("Sampling", partial(_sample, roles, parts.rows, rates), columns))
+        return cls(
+            parts, Drawn.joined((each.drawn for each in found), parts), sum(each.rows for each in found)
+        )
 
     @property
     def table(self) -> Table:
@@ -98,37 +113,56 @@ class Survey:
         return Stream(self, self.drawn.weighed(trials), _Reader(roles, meanings, kinds.levels))
 
 
-def _sample(roles: Roles, rate: float, part: int, table: Table) -> tuple[int, Drawn]:
-    strata = _strata(table, roles)
-    name = table.find(roles.weight or "sample_weight")
+def per_class(columns: int, classes: int = 2) -> int:
+    """The rows of each label or kind in a sample: fewer if the table is wide, or has many kinds."""
+    return min(PER_CLASS, _CELLS_PER_CLASS // columns) // math.ceil(classes / 4)
+
+
+class _Sampled(NamedTuple):
+    drawn: Drawn
+    rows: int
+    counts: dict[_Stratum, int]
+    taken: dict[_Stratum, int]
+
+
+def _sample(roles: Roles, total: int, rates: Mapping[_Stratum, float], part: int, table: Table) -> _Sampled:
+    """Take each stratum's share in `rates`, or else this part's share of a sample from `total` rows."""
+    strata, name = _strata(table, roles), table.find(roles.weight or "sample_weight")
     weights = None if name is None else weights_of(table, name)
-    rng, most = np.random.default_rng(part), math.ceil(rate * len(table))
-    rows, shares = [], []
-    for stratum in np.flatnonzero(np.bincount(strata)):
-        members = np.flatnonzero(strata == stratum)
+    rng, shares = np.random.default_rng(part), np.zeros(len(table))
+    even = per_class(table.frame.width, len(strata)) * len(table) / total
+    counts, taken = {}, {}
+    for stratum, members in strata.items():
         if weights is not None and weights[members].any():
             members = members[weights[members] > 0]
-        chosen = rng.choice(members, min(most, len(members)), replace=False)
-        share = np.full(len(chosen), float(len(members) // len(chosen)))
-        share[: len(members) % len(chosen)] += 1  # whole numbers, which add up exactly
+        quota = rates[stratum] * len(members) if rates else even
+        chosen = rng.choice(members, min(math.ceil(quota), len(members)), replace=False)
+        counts[stratum], taken[stratum] = len(members), len(chosen)
+        shares[chosen], rest = divmod(len(members), len(chosen))
+        shares[chosen[:rest]] += 1  # whole numbers, which add up exactly
         if weights is not None and weights[members[0]] and len(chosen) < len(members):
-            share *= weights[members].sum() / (weights[chosen] * share).sum()
-        rows.append(chosen)
-        shares.append(share)
-    order = np.argsort(np.concatenate(rows))
-    return len(table), Drawn.of(part, table, np.concatenate(rows)[order], np.concatenate(shares)[order])
+            shares[chosen] *= weights[members].sum() / (weights[chosen] * shares[chosen]).sum()
+    rows = np.flatnonzero(shares > 0)
+    return _Sampled(Drawn.of(part, table, rows, shares[rows]), len(table), counts, taken)
 
 
-def _strata(table: Table, roles: Roles) -> Ints:
-    """A small number for each pair of a label and a kind."""
-    strata = np.zeros(len(table), dtype=np.int64)
+def _strata(table: Table, roles: Roles) -> dict[_Stratum, Ints]:
+    """The rows of each label, or of each pair of a label and a kind."""
+    strata: dict[_Stratum, Ints] = {(): np.arange(len(table))}
     for name in filter(None, (roles.label, roles.kind and table.find(roles.kind))):
         column = codes_of(table, table.column(name, "the labels"))
         if len(column.levels) > MAX_CLASSES:
             raise InputError(
                 f"{table.name}, column {name!r}: {len(column.levels):,} values are too many for classes"
             )
-        strata = strata * (len(column.levels) + 1) + column.codes + 1
+        strata = {
+            (*stratum, level): members
+            for stratum, rows in strata.items()
+            for code, level in enumerate((None, *column.levels), -1)
+            if len(
+                members := rows.compress((column.codes == code)[rows] if stratum else column.codes == code)
+            )
+        }
     return strata
 
 

@@ -114,12 +114,13 @@ def _highest_rate(evidence: Evidence, level: float, steps: int = 1 << 20) -> flo
     return max(passing - 1, 0) / steps * most
 
 
-def _count_part(model: Model, bounds: Floats, halves: Halves | None, part: Part) -> Floats:
+def _count_part(model: Model, bounds: Floats, halves: Halves | None, part: Part) -> cells.Counts:
     trials = part.trials if halves is None else part.trials.take(np.flatnonzero(halves.of_part(part)[1]))
     scores, (codes, count) = fused_scores(model, trials), class_codes(trials)
-    classes = (codes == code for code in range(count))
-    weights = trials.weights
-    counts = np.array(
-        [cells.count(bounds, scores[rows], None if weights is None else weights[rows])[0] for rows in classes]
-    )
-    return counts.astype(np.uint32) if weights is None else counts
+    counts = []
+    for code in range(count):
+        rows = np.flatnonzero(codes == code)
+        counts.append(
+            cells.count(bounds, scores[rows], None if trials.weights is None else trials.weights[rows])[0]
+        )
+    return cells.compact(np.array(counts))

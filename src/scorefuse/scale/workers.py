@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from scorefuse.base.threads import thread_count
@@ -29,7 +28,7 @@ class Threads:
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         count = min(thread_count(self.n_jobs), _MOST_THREADS)
         with ThreadPoolExecutor(count) as pool:
-            yield from in_order(partial(pool.submit, function), items, ahead=count)
+            yield from in_order(lambda item: pool.submit(function, item), items, ahead=count)
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def _best_single(trials: Trials, parts: Folds, job: Job) -> tuple[str, Outcome]:
 
 def study_evaluation(trials: Trials, lower: tuple[str, ...], costs: Costs, model: Model | None) -> Findings:
     """Measure the detectors, and a frozen model, on these trials."""
-    outcome = model and replace(outcome_of(model, trials, "these trials"), costs=costs)
+    outcome = replace(outcome_of(model, trials, "these trials"), costs=costs) if model else None
     return Findings(trials=trials, lower=lower, costs=costs, model=model, outcome=outcome)
 
 
@@ -104,7 +104,7 @@ def with_model(findings: Findings, job: Job) -> Findings:
 def with_contributions(findings: Findings, job: Job) -> Findings:
     from scorefuse.selection.contributions import by_refitting
 
-    return replace(findings, contributions=by_refitting(findings.trials, job))
+    return findings.adding(contributions=by_refitting(findings.trials, job))
 
 
 def by_subgroup(findings: Findings, columns: Mapping[str, Codes]) -> "dict[str, pl.DataFrame]":
@@ -134,12 +134,12 @@ def for_report(findings: Findings, job: Job | None = None) -> Findings:
             ground = Ground.of_folds(sampled(findings.trials, _REPORT_SAMPLE), FOLDS, 1, job.task.seed)
             rivals = [name for name in _RIVALS if name != name_of(job.method)]
             table = comparison(ground, replace(job, confidence=None, threshold=None), [job.method, *rivals])
-            findings = replace(findings, comparison=table, comparison_source=ground.source)
+            findings = findings.adding(comparison=table, comparison_source=ground.source)
     with suppress(InputError):
         if job is not None and findings.contributions is None:
             # Refitting once per detector and fold takes a quick method on a wide table.
             quick = job.method if len(findings.trials.detectors) <= _FEW else create("logistic")
             findings = with_contributions(findings, replace(job, method=quick, threshold=None))
         elif findings.model is not None and findings.contributions is None:
-            findings = replace(findings, contributions=by_withholding(findings.model, findings.trials))
+            findings = findings.adding(contributions=by_withholding(findings.model, findings.trials))
     return findings

@@ -122,4 +122,4 @@ def _attempt(entry: Entry, train: Trials, test: Trials, threads: int, record: Re
     accepted, scores = model.run(test, ("decision", "score"), threads).T
     if test.positives and test.negatives:
         record.eers.append(Evaluation.of(test, scores).eer)
-    return accepted
+    return np.asarray(accepted)
