@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from sklearn.linear_model import LogisticRegression
 
 import scorefuse as sf
 from benchmarks.harness import real_table, report, synthetic, timed
@@ -49,6 +50,14 @@ def cascade():
     report("bssr1 cascade: cost against parallel logistic fusion", measured, "1.1x or less")
 
 
+def set_statistics(frame):
+    score = pl.col("face_verification")
+    each = frame.group_by("access_id", "label").agg(
+        a=score.mean(), b=score.std(), c=score.min(), d=score.max()
+    )
+    return each["a", "b", "c", "d"].to_numpy(), each["label"].to_numpy()
+
+
 def accesses():
     rows = []
     for train, test in resplits("replay_frames", "claimed_id"):
@@ -57,12 +66,17 @@ def accesses():
             fit(name, train, ["face_verification"], "claimed_id", access="access_id")
             for name in ("logistic", "mean")
         )
-        rows.append(
-            [sf.evaluate(test["label"].filter(first), each.score(test)[first]).eer for each in models]
-        )
-    ours, mean = np.mean(rows, axis=0)
+        fused = [each.score(test)[first] for each in models]
+        rates = [sf.evaluate(test["label"].filter(first), scores).eer for scores in fused]
+        peer = LogisticRegression(class_weight="balanced", max_iter=1000).fit(*set_statistics(train))
+        features, labels = set_statistics(test)
+        rows.append([*rates, sf.evaluate(labels, peer.decision_function(features)).eer])
+    ours, mean, peer = np.mean(rows, axis=0)
     measured = f"{ours / mean:.2f}x ({ours:.2%} against {mean:.2%})"
     report("replay_frames: EER per access against the mean rule", measured, "0.7x or less")
+    report(
+        "The same for scikit-learn's logistic model on mean, deviation, min and max", f"{peer / mean:.2f}x"
+    )
 
 
 def little_to_gain(name, role, methods):

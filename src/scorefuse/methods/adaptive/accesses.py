@@ -39,8 +39,8 @@ from scorefuse.trials.table import Trials
 Pooling: TypeAlias = Literal["auto", "mean", "median", "min", "max", "llr", "matching", "statistics"]
 
 _STATISTICS: tuple[Statistic, ...] = ("mean", "min", "max", "deviation", "count")
-_NODES = 9
 _FLOOR = 0.1  # added to a deviation before its log, as a share of the typical one
+_NODES = 9
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,8 @@ class PerAccess(Wrapper):
         forms = calibrated(
             Columns((IfScored(forms=fused.forms), *pool), accesses.scores), accesses, task
         ).forms
-        return Fit(forms, calibrated=True, notes=(note, *fused.notes))
+        overfits = fused.overfits and task.requirement is not None
+        return Fit(forms, calibrated=True, overfits=overfits, notes=(note, *fused.notes))
 
 
 def _accesses(front: Chain, trials: Trials) -> Trials:
@@ -134,17 +135,20 @@ def _evidence(accesses: Trials) -> Chain:
         return Select(columns=(0,)), Clip(low=(0.0,), high=(0.0,))
     deviations = accesses.scores[accesses.scores[:, 3] > 0, 3]
     floor = _FLOOR * float(np.median(deviations)) if len(deviations) else 1.0
-    logs = (Select(columns=(3, 4)), Scale(centre=(-floor, 0.0), factor=(1.0, 1.0)), Function(name="log"))
-    features = Branches(chains=((Select(columns=(0, 1, 2)),), logs))
+    logs = Select(columns=(3, 4)), Scale(centre=(-floor, 0.0), factor=(1.0, 1.0)), Function(name="log")
+    several = Select(columns=(4,)), Clip(low=(1.0,), high=(2.0,))  # one sample's deviation of 0 says nothing
+    features = Branches(chains=((Select(columns=(0, 1, 2)),), logs, several))
     return features, fit_logistic(transform((features,), accesses), accesses)
 
 
 def _matching(trials: Trials) -> Chain:
-    """KL(q || negatives) - KL(q || positives) for each detector, q being the Gaussian of the access's samples.
+    """KL(q || negatives) - KL(q || positives) for each detector, q being the samples' Gaussian.
 
     That is the mean under q of a sample's log-likelihood ratio, which Gauss-Hermite quadrature gives.
     """
     ratios = fit_normalizer("gmm", per_sample(trials))
     nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
-    average = Expectation(forms=ratios, nodes=nodes.tolist(), weights=(weights / weights.sum()).tolist())
+    average = Expectation(
+        forms=ratios, nodes=tuple(nodes.tolist()), weights=(weights / weights.sum()).tolist()
+    )
     return fit_bounds(trials), Pool(statistics=("mean", "deviation")), average

@@ -38,7 +38,7 @@ class Cascade(Wrapper):
         Each detector's price or latency, by name or in column order. They are equal by default.
     tolerance
         How far the cost may rise over that of running every detector, as a share of it. Under a limit on one
-        error rate, it applies to the other. Under limits on both, the cascade spends the room that they leave.
+        error rate, it applies to the other. Under limits on both, the room that they leave is spent.
     order
         Run these detectors in this order, instead of searching for the cheapest.
     """
@@ -115,7 +115,8 @@ class _Plans:
         price, full = course.price(exits), float(course.prices.sum())
         note = (
             f"The cascade runs {run.sum():.3g} of {len(order)} detectors on average, at a mean price of "
-            f"{price:.4g} against {full:.4g} for all (training trials, {percent(self.task.costs.prior)} positive)."
+            f"{price:.4g} against {full:.4g} for all "
+            f"(training trials, {percent(self.task.costs.prior)} positive)."
         )
         details = {
             "order": tuple(self.trials.detectors[column] for column in order[:length]),
@@ -123,7 +124,9 @@ class _Plans:
             "mean_detectors": float(run.sum()),
             "mean_price": price,
         }
-        family = Fit((StagesMargin(stages=tuple(stages)),), calibrated=True, notes=(note,), details=details)
+        overfits = self._fused(order).overfits and self.task.requirement is not None
+        margin = StagesMargin(stages=tuple(stages))
+        family = Fit((margin,), calibrated=True, overfits=overfits, notes=(note,), details=details)
 
         def harden(threshold: float) -> Fit:
             return replace(

@@ -15,8 +15,8 @@ _BY_MEAN = ("sum", "product", "weighted-sum", "weighted-product", "best-single",
 def adapted(method: Method, roles: SideRoles) -> Method:
     """Wrap `method` for each side column that it does not read itself.
 
-    Each wrapper leaves one column per detector, so any method can follow. Users and quality act on each sample,
-    before the samples are pooled.
+    Each wrapper leaves one column per detector, so any method can follow. Users and quality act on each
+    sample, before the samples are pooled.
     """
     read = roles_read(method)
     if roles.access and "access" not in read:

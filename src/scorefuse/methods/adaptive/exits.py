@@ -80,9 +80,9 @@ class Course:
     def _unseen(self) -> Floats:
         """Stages x (above, below) x distances: the cost of errors that are too rare for these trials to show.
 
-        One more trial is as likely as any of these to be its class's most extreme. So each exit is charged one
-        error, and less only as far as it lies beyond the trials that all the detectors together get right.
-        Among those trials it is charged more, as it was placed to suit them.
+        One more trial is as likely as any of these to be its class's most extreme. So each exit is charged
+        one error, and less only as far as it lies beyond the trials that all the detectors together get
+        right. Among those trials it is charged more, as it was placed to suit them.
         """
         costs = np.zeros((len(self.prices) - 1, 2, len(_DISTANCES)))
         right = (self.leads[-1] >= 0) == self.labels
@@ -102,7 +102,7 @@ class Course:
 
     @cached_property
     def _bins(self) -> Ints:
-        """The farthest exit that each trial passes: those above, then those below. The last bin passes none."""
+        """The farthest exit that each trial passes: those above, those below, and last none."""
         early, size = self.leads[:-1], len(_DISTANCES)
         bins = _DISTANCES.searchsorted(np.abs(early), side="right") - 1 + size * (early < 0)
         return np.where(self.present[:-1], bins, 2 * size)

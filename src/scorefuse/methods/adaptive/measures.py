@@ -1,7 +1,7 @@
 """Turns quality columns into terms that a model can weigh, and learns what they say about each detector.
 
-Every term is finite, and 0 for a typical sample. A missing number counts as the median, with a flag of its own
-if there were any in training; an unseen or missing category counts as the average one.
+Every term is finite, and 0 for a typical sample. A missing number counts as the median, with a flag of its
+own if there were any in training; an unseen or missing category counts as the average one.
 """
 
 from dataclasses import dataclass
@@ -48,27 +48,25 @@ def _pieces(name: str, values: Floats, pieces: int) -> Chain:
     knots = np.unique(np.quantile(known, np.linspace(_TAIL, 1 - _TAIL, pieces + 1)))
     if len(knots) < 2:
         knots = np.array([known.min(), known.max()])
-    lows, highs = knots[:-1], knots[1:]
-    centres = np.clip(np.median(known), lows, highs).tolist()
-    factors = (1 / np.where(highs - lows > 1 / _LARGEST, highs - lows, np.inf)).tolist()
-    flag = int(np.isnan(values).any())
+    flags = int(np.isnan(values).any())  # the flag is one more piece, from 0 to 1
+    lows, highs = np.append(knots[:-1], [0.0] * flags), np.append(knots[1:], [1.0] * flags)
+    centres = np.append(np.clip(np.median(known), knots[:-1], knots[1:]), [0.0] * flags)
+    factors = 1 / np.where(highs - lows > 1 / _LARGEST, highs - lows, np.inf)
     return (
         Measure(column=name),
-        Select(columns=(0,) * len(lows) + (1,) * flag),
-        Clip(low=(*lows.tolist(), *[0.0] * flag), high=(*highs.tolist(), *[1.0] * flag)),
-        Fill(values=(*centres, *[0.0] * flag)),
-        Scale(centre=(*centres, *[0.0] * flag), factor=(*factors, *[1.0] * flag)),
+        Select(columns=(0,) * (len(knots) - 1) + (1,) * flags),
+        Clip(low=tuple(lows.tolist()), high=tuple(highs.tolist())),
+        Fill(values=tuple(centres.tolist())),
+        Scale(centre=tuple(centres.tolist()), factor=tuple(factors.tolist())),
     )
 
 
 def _levels(name: str, column: Codes, counts: Floats) -> Chain:
     sizes = np.bincount(column.codes + 1, counts, len(column.levels) + 1)[1:]
     common = np.sort(np.argsort(-sizes, kind="stable")[: min(MAX_LEVELS, int(np.count_nonzero(sizes)))])
-    tables = np.zeros((max(len(common), 1), len(common) + 1))
-    tables[:, :-1] = (
-        np.eye(len(common)) - (sizes[common] / sizes[common].sum())[:, None] if len(common) else 0
-    )
-    return (Levels(column=name, levels=tuple(column.levels[at] for at in common), tables=tables.tolist()),)
+    centred = np.eye(len(common)) - sizes[common, None] / sizes[common].sum()
+    tables = tuple((*row, 0.0) for row in centred.tolist()) or ((0.0,),)
+    return (Levels(column=name, levels=tuple(column.levels[at] for at in common), tables=tables),)
 
 
 @dataclass(frozen=True, eq=False)

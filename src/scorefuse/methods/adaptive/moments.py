@@ -30,7 +30,7 @@ class _Spread(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, users: Ints, weights: Floats, size: int) -> "_Spread":
-        counts = np.bincount(users, weights, size)
+        counts = np.bincount(users, weights, size).astype(np.float64)
         means = np.bincount(users, weights * values, size) / np.where(counts > 0, counts, 1)
         residuals = np.where(weights > 0, values - means[users], 0)
         total, freedom = counts.sum(), np.maximum(counts - 1, 0).sum()

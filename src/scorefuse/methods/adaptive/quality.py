@@ -11,17 +11,17 @@ from scorefuse.base.words import listed
 from scorefuse.methods.adaptive.measures import PIECES, Reliability, finite, fit_terms
 from scorefuse.methods.adaptive.standard import Standard
 from scorefuse.methods.adaptive.validation import Choice, choose
-from scorefuse.methods.adaptive.wrapping import Wrapper, behind, check_role, per_sample, without
+from scorefuse.methods.adaptive.wrapping import Wrapper, behind, calibrated, check_role, per_sample, without
 from scorefuse.methods.method import Fit, Method, Task
-from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer
-from scorefuse.methods.registry import create
+from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
 from scorefuse.methods.score.logistic import Logistic
+from scorefuse.methods.score.mixtures import Gmm
 from scorefuse.methods.score.options import check_choice
 from scorefuse.methods.score.solvers.em import Components
 from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
-from scorefuse.model.forms.columns import Branches, Clip, Fill, Select
+from scorefuse.model.forms.columns import Branches, Clip, Fill, Scale, Select
 from scorefuse.model.forms.linear import Linear
 from scorefuse.model.forms.maps import Function
 from scorefuse.model.forms.quality import Interactions, Measure, QualityMean
@@ -83,8 +83,8 @@ class QualityLogistic(Method):
             front = (*standard, Interactions(terms=fit_terms(sample, pieces)))
             if (width := transform(front, sample.take(slice(1))).shape[1]) > MAX_INTERACTIONS:
                 raise InputError(
-                    f"these detectors and quality measures make {width:,} terms, but quality-logistic takes up "
-                    f"to {MAX_INTERACTIONS:,}: use quality-norm"
+                    f"these detectors and quality measures make {width:,} terms, but quality-logistic "
+                    f"takes up to {MAX_INTERACTIONS:,}: use quality-norm"
                 )
             chains.append((*front, fit_logistic(transform(front, sample), sample)))
         return chains
@@ -94,7 +94,8 @@ class QualityLogistic(Method):
 class QualityGmm(Method):
     """The likelihood ratio of joint mixtures over the scores and the quality measures.
 
-    A category has no density, so categorical measures rescale the scores first, as in `QualityNorm`.
+    Mixtures over the scores alone are kept unless cross-validation shows a gain. A category has
+    no density, so categorical measures rescale the scores first, as in `QualityNorm`.
 
     Parameters
     ----------
@@ -106,25 +107,28 @@ class QualityGmm(Method):
     components: Components = "bic"
 
     def __post_init__(self) -> None:
-        create("gmm", {"components": self.components})
+        Gmm(components=self.components)  # checks the option
 
     def fit(self, trials: Trials, task: Task) -> Fit:
         _check(self, trials)
         names = trials.roles.quality
-        if categories := tuple(name for name in names if isinstance(trials.side[name], Codes)):
-            choice = choose(_adjustments, _measured_by(trials, categories), task)
-            front, scores = choice.columns.forms, choice.columns.scores
-            notes = [_note(choice, _measured_by(trials, categories), "Scores are rescaled by")]
-        else:
-            front, scores, notes = (), trials.scores, []
-        numbers = [name for name in names if name not in categories]
-        if numbers:
-            notes.append(f"The mixtures also span the quality in {listed(numbers)}.")
-        joined = Branches(chains=((), *((Measure(column=name), Select(columns=(0,))) for name in numbers)))
-        columns = np.column_stack([scores, *(trials.side[name] for name in numbers)])
-        mixtures = create("gmm", {"components": self.components})
-        fit = mixtures.fit(without(trials, "quality").with_scores(columns), task)
-        return behind((*front, joined), fit, notes)
+        categories = tuple(name for name in names if isinstance(trials.side[name], Codes))
+        numbers = _measured_by(trials, tuple(name for name in names if name not in categories))
+        if categories:
+            rest = self if numbers.roles.quality else Gmm(components=self.components)
+            named = _measured_by(trials, categories)
+            choice = choose(_adjustments, named, task)
+            fit = rest.fit(numbers.with_scores(choice.columns.scores), task)
+            return behind(choice.columns.forms, fit, [_note(choice, named, "Scores are rescaled by")])
+        choice = choose(partial(self._candidates, task=replace(task, threads=1)), trials, task, caution=1.0)
+        note = _note(choice, trials, "The mixtures also span")
+        return Fit(calibrated(choice.columns, trials, task).forms, calibrated=True, notes=(note,))
+
+    def _candidates(self, trials: Trials, task: Task) -> list[Chain]:
+        measures = ((Measure(column=name), Select(columns=(0,))) for name in trials.roles.quality)
+        fronts: list[Chain] = [(), (Branches(chains=((), *measures)),)]
+        sample, mixtures = thinned(trials, _SAMPLE), Gmm(components=self.components)
+        return [(*front, *mixtures.fit(normalized(front, sample), task).forms) for front in fronts]
 
 
 @dataclass(frozen=True)
@@ -134,9 +138,9 @@ class QualitySum(Method):
     Parameters
     ----------
     weights
-        "given" takes one numeric measure per detector, in the same order, as that detector's weight. "learned"
-        works out from measures of any kind how reliable each detector is. "auto" picks one of them,
-        or equal weights, by cross-validation.
+        "given" takes one numeric measure per detector, in the same order, as that detector's weight.
+        "learned" works out from measures of any kind how reliable each detector is. "auto" picks one of
+        them, or weights that ignore quality, by cross-validation.
     normalize
         Puts the detectors on a common scale first.
     """
@@ -165,13 +169,14 @@ class QualitySum(Method):
 
     def _candidates(self, trials: Trials, given: bool) -> list[Chain]:
         sample, summands = thinned(trials, _SAMPLE), self._summands(trials)
-        weights: list[Chain] = [
-            (Branches(chains=((Linear(weights=(), bias=1.0),),) * len(trials.detectors)),)
-        ]
+        columns = np.nan_to_num(transform(summands, sample))
+        trained = np.array(fit_logistic(columns, sample, nonnegative=True).weights)
+        usual = np.maximum(trained / (trained.max() or 1.0), _LEAST_WEIGHT).tolist()
+        weights: list[Chain] = [(Branches(chains=tuple((Linear(weights=(), bias=each),) for each in usual)),)]
         if given:
             weights.append(_given(sample))
         for learned in (Reliability.of(sample, pieces) for pieces in _pieces(trials)):
-            weights.append((*learned.terms, *learned.gains))
+            weights.append((*learned.terms, *learned.gains, Scale(centre=(0.0,) * len(usual), factor=usual)))
         return [(*summands, QualityMean(weights=each)) for each in weights]
 
     def _summands(self, trials: Trials) -> Chain:

@@ -63,7 +63,7 @@ class Target:
     def is_met(self, margins: Floats, unseen: float) -> bool:
         """Whether to accept these margins from 0 up, at a further cost of `unseen`, is good enough."""
         extra = self._parallel_gain - self.gains @ (margins >= 0) + unseen
-        return extra <= self._allowance or self._has_room(margins)
+        return bool(extra <= self._allowance) or self._has_room(margins)
 
     @cached_property
     def _chance(self) -> Floats:

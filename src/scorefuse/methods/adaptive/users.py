@@ -69,7 +69,7 @@ class UserNorm(Wrapper):
         name = _NAMES[self._norms[(choice.index - optional) % len(self._norms)]]
         used = f"Scores are adjusted to each user in {trials.roles.user!r} by {name}"
         note = choice.verdict(used, f"Column {trials.roles.user!r} is not used") if optional else f"{used}."
-        # A user's own trials flatter that user's norm, which matters to a threshold that is counted from them.
+        # A user's own trials flatter that user's norm, which matters to a threshold counted from them.
         counted = task.requirement is not None or not (fit.calibrated or fit.threshold is not None)
         overfits = fit.overfits or (counted and bool(choice.columns.forms))
         return behind(choice.columns.forms, replace(fit, overfits=overfits), [note])
@@ -105,7 +105,7 @@ class UserLda(Method):
     ----------
     shrinkage
         The number of trials at which a user's own statistics get half the weight; 0 trusts them fully.
-        By default it is estimated and validated, and the global model is kept unless the users' own are better.
+        By default it is estimated and validated, and the global model is kept unless that does better.
     """
 
     reads = frozenset({"user"})

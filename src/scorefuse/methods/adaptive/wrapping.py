@@ -42,6 +42,7 @@ class Columns(NamedTuple):
     forms: Chain
     scores: Floats
     notes: tuple[str, ...] = ()
+    overfits: bool = False  # `forms` themselves do flatter the training trials
 
 
 def roles_read(method: Method) -> frozenset[Role]:
@@ -105,7 +106,8 @@ def likelihood_ratio(method: Method, trials: Trials, task: Task) -> Columns:
     fit = method.fit(trials, plain)
     splits = folds(trials, FOLDS, task.seed).splits if fit.overfits else ()
     fused = cross_fitted(fit.forms, [(fold, method.fit(fold.train, plain).forms) for fold in splits], trials)
-    return (fused if fit.calibrated else calibrated(fused, trials, task))._replace(notes=fit.notes)
+    fused = fused if fit.calibrated else calibrated(fused, trials, task)
+    return fused._replace(notes=fit.notes, overfits=fit.overfits)
 
 
 def calibrated(fused: Columns, trials: Trials, task: Task) -> Columns:

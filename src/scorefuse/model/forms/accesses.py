@@ -20,14 +20,16 @@ class _Samples(NamedTuple):
     """Accesses of equal size. Sorting first makes every sum the same, whatever the order of the rows."""
 
     ascending: Floats  # accesses x samples, with the missing ones last
-    count: Ints  # of those that are present
+    present: Ints  # how many each has
 
     def at(self, positions: Ints) -> Floats:
         return self.ascending[np.arange(len(positions)), positions]
 
     def average(self, values: Floats) -> Floats:
         # A running sum adds in one fixed order, which `sum` does not promise.
-        return np.cumsum(values, axis=1)[np.arange(len(values)), self.count - 1] / np.maximum(self.count, 1)
+        return np.cumsum(values, axis=1)[np.arange(len(values)), self.present - 1] / np.maximum(
+            self.present, 1
+        )
 
     def mean(self) -> Floats:
         return self.ascending[:, 0] + self.average(self.ascending - self.ascending[:, :1])
@@ -35,11 +37,11 @@ class _Samples(NamedTuple):
 
 _STATISTICS: dict[Statistic, Callable[[_Samples], Floats]] = {
     "mean": _Samples.mean,
-    "median": lambda each: (each.at((each.count - 1) // 2) + each.at(each.count // 2)) / 2,
+    "median": lambda each: (each.at((each.present - 1) // 2) + each.at(each.present // 2)) / 2,
     "min": lambda each: each.ascending[:, 0],
-    "max": lambda each: each.at(each.count - 1),
+    "max": lambda each: each.at(each.present - 1),
     "deviation": lambda each: np.sqrt(each.average((each.ascending - each.mean()[:, None]) ** 2)),
-    "count": lambda each: np.where(each.count > 0, each.count, np.nan),
+    "count": lambda each: np.where(each.present > 0, each.present, np.nan),
 }
 
 

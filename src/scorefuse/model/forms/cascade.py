@@ -97,7 +97,7 @@ class Stages(_Serial):
 
 
 def _in_words(stage: Stage, run: list[Term], threshold: float, reaches: bool) -> str:
-    """That a stage's score reaches `threshold`, or is under it; in the detector's own units if it is alone."""
+    """That a stage's score reaches `threshold`, or is under it; for one detector, in its own units."""
     terms: list[Term] | None = run
     for form in stage.forms:
         if terms and len(terms) == 1 and isinstance(form, Linear) and form.weights[0]:
