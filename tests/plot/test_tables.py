@@ -48,6 +48,14 @@ def test_subgroups_show_both_errors_and_a_group_with_no_name(data, linear, ax):
     assert {"(empty)", "$a$", "b"} <= set(texts(ax))
 
 
+def test_the_frontier_names_each_cost_and_its_trials(data, ax):
+    found = sf.frontier(data[1], data[0], costs=5, method="logistic")
+    sf.plot.frontier(found, ax=ax)
+    assert line(ax, "frontier") == pytest.approx(found.table.select("fpr", "tpr")[1:-1].to_numpy())
+    *costs, note = (each.get_text() for each in ax.texts)
+    assert costs == ["0.5", "1", "1.5"] and "training trials" in note
+
+
 def test_a_notebook_shows_a_model_and_a_comparison_with_names_as_text(compared):
     model = both_rule(NAMES[:2], (0.5, 0.25), notes=("<b>",))
     page = model._repr_html_()

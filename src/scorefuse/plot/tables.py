@@ -26,6 +26,7 @@ from scorefuse.plot.style import (
 
 if TYPE_CHECKING:
     from scorefuse.selection.contributions import Contributions
+    from scorefuse.selection.frontier import Frontier
 
 MAX_ROWS = 100  # the first so many are drawn
 _WIDE = 25  # a ratio of costs from which their axis is logarithmic
@@ -54,7 +55,7 @@ def comparison(table: pl.DataFrame, *, paired: bool = False, ax: Axes | None = N
     return ax
 
 
-def contributions(shares: "Contributions", *, ax: Axes | None = None) -> Axes:
+def contributions(shares: "Contributions | pl.DataFrame", *, ax: Axes | None = None) -> Axes:
     """Draw how much the cost rises without each detector, from what `scorefuse.contributions` returned."""
     table = _checked(getattr(shares, "table", shares), "contributions", "detector", "loss").head(MAX_ROWS)
     ax = _named_rows(ax, table["detector"].to_list())
@@ -84,33 +85,24 @@ def subgroups(table: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def frontier(table: Any, *, ax: Axes | None = None) -> Axes:
+def frontier(result: "Frontier | pl.DataFrame", *, ax: Axes | None = None) -> Axes:
     """Draw the best configuration for each cost, from what `scorefuse.frontier` returned or its table."""
-    table = _checked(getattr(table, "table", table), "frontier", "cost_fp", "fpr", "tpr").sort("cost_fp")
-    points, ax = table.unique(["fpr", "tpr"], keep="first", maintain_order=True), axes(ax)
-    inner = points.filter(
-        ~((pl.col("fpr") == 1) | (pl.col("tpr") == 0))
-    )  # constant answers would dwarf the rest
-    shown = inner if len(inner) > 1 else points
-    ax.plot(
-        shown["fpr"], shown["tpr"], "o-", color=BLUE, linewidth=1.2, markersize=4.5, label="best for a cost"
-    )
-    places = shown.select("fpr", "tpr").to_numpy()
-    last, room = np.full(2, np.inf), 0.09 * np.ptp(places, axis=0)
-    for place, cost in zip(places, shown["cost_fp"], strict=True):
-        if (np.abs(place - last) >= room).any():
+    table = _checked(getattr(result, "table", result), "frontier", "cost_fp", "fpr", "tpr", "measured_on")
+    points, ax = table.sort("cost_fp").unique(["fpr", "tpr"], keep="first", maintain_order=True), axes(ax)
+    # Where one error is free, the point lies so far off that it would dwarf the rest.
+    inner = points.filter(pl.col("cost_fp").is_between(0, 2, "none"))
+    points = inner if len(inner) > 1 else points
+    places = points.select("fpr", "tpr").to_numpy()
+    ax.plot(*places.T, "o-", color=BLUE, linewidth=1.2, markersize=4.5, label="frontier")
+    named, room = np.empty((0, 2)), np.ptp(places, axis=0) * (0.09, 0.05)
+    for place, cost in zip(places, points["cost_fp"], strict=True):
+        if (np.abs(place - named) >= room).any(axis=1).all():
             ax.annotate(f"{cost:.3g}", tuple(place), (5, -10), textcoords="offset points", fontsize="small")
-            last = place
+            named = np.vstack((named, place))
     ax.margins(0.08)
     ax.set(xlabel="False positive rate (FPR)", ylabel="True positive rate (TPR)")
-    ax.text(
-        0.98,
-        0.03,
-        "numbers: the cost of a false positive",
-        ha="right",
-        fontsize="small",
-        transform=ax.transAxes,
-    )
+    note = f"Numbers: the cost of a false positive.\nOn {table['measured_on'][0]}."
+    ax.text(0.99, 0.02, note, ha="right", fontsize="x-small", transform=ax.transAxes)
     in_percent(ax.xaxis, ax.yaxis)
     return ax
 
