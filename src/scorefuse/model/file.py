@@ -9,8 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from scorefuse.base.errors import InputError
 from scorefuse.base.files import PathLike, write_text
-from scorefuse.model.forms.base import Chain
-from scorefuse.model.forms.columns import Branches
+from scorefuse.model.forms.base import Form
 from scorefuse.model.model import Model
 from scorefuse.trials.arrays import MAX_DETECTORS
 
@@ -78,9 +77,13 @@ def load(path: PathLike) -> Model:
     )
 
 
-def _nesting(forms: Chain) -> int:
-    branches = [chain for form in forms if isinstance(form, Branches) for chain in form.chains]
-    return 1 + max(map(_nesting, branches), default=0)
+def _nesting(value: object) -> int:
+    """How deep forms lie within forms."""
+    if isinstance(value, BaseModel):
+        return isinstance(value, Form) + max((_nesting(part) for _, part in value), default=0)
+    if isinstance(value, tuple) and value and isinstance(value[0], tuple | BaseModel):
+        return max(map(_nesting, value))
+    return 0
 
 
 def _checked(model: Model) -> Model:

@@ -1,0 +1,31 @@
+site_name: scorefuse
+site_dir: build/site
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - tutorial.md
+  - Using it:
+      - files.md
+      - choosing.md
+      - guarantees.md
+      - metrics.md
+      - reports.md
+      - export.md
+      - scale.md
+  - Methods:
+      - rules.md
+      - decision-methods.md
+      - score-methods.md
+      - adaptive-methods.md
+      - paper.md
+  - Reference:
+      - api.md
+      - cli.md
+      - model-file.md
+      - benchmarks.md
+      - extending.md
