@@ -21,7 +21,7 @@ def test_it_finds_what_a_weighted_sum_cannot():
 
 
 def test_it_says_what_it_chose_and_keeps_flexible_methods_for_large_tables():
-    small, large = (sf.FusionClassifier().fit(*scores_and_labels(trials=size)) for size in (100, 2000))
+    small, large = (sf.FusionClassifier().fit(*two_kinds_of_negative(size, 0)) for size in (200, 2000))
     assert "boosting" in set(large.details_["weights"]) - set(small.details_["weights"])
     for name, weight in large.details_["weights"].items():
         assert weight >= 0
@@ -31,12 +31,11 @@ def test_it_says_what_it_chose_and_keeps_flexible_methods_for_large_tables():
 def test_it_says_when_there_is_nothing_to_gain():
     scores, labels = scores_and_labels(separation=0)
     notes = sf.FusionClassifier(cost_fp=1.9, cost_fn=0.1, prior=0.5).fit(scores, labels).model_.notes
-    assert "same answer" in notes[-1]
+    assert "same answer" in " ".join(notes)
     scores[:, 0] += 20 * labels
-    assert "best single" in sf.FusionClassifier().fit(scores, labels).model_.notes[-1]
+    assert str(sf.FusionClassifier().fit(scores, labels).model_).startswith("accept when x0 >= ")
 
 
 def test_a_spent_budget_leaves_the_slower_methods_out():
-    classifier = sf.FusionClassifier(sf.methods.Auto(time_budget=0)).fit(*scores_and_labels())
-    assert list(classifier.details_["weights"]) == ["logistic"]
-    assert "time budget" in classifier.model_.notes[-1]
+    model = sf.FusionClassifier(sf.methods.Auto(time_budget=0)).fit(*two_kinds_of_negative(500, 0)).model_
+    assert "The time budget left out: polynomial" in " ".join(model.notes)

@@ -1,7 +1,7 @@
 """The default method: a stack of the methods that suit the table's size."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,11 +12,13 @@ from scorefuse.methods.decision.min_max import MinMax
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.score.best_single import BestSingle
 from scorefuse.methods.score.boosting import Boosting
+from scorefuse.methods.score.gaussian import Qda
 from scorefuse.methods.score.logistic import Logistic
 from scorefuse.methods.score.mixtures import Gmm
 from scorefuse.methods.score.mlp import Mlp
 from scorefuse.methods.score.options import check_number
 from scorefuse.methods.score.polynomial import Polynomial
+from scorefuse.methods.score.solvers.weighting import balanced
 from scorefuse.metrics.rates import count_rates
 from scorefuse.selection.stacking import held_out_ratios, stacked, weigh
 from scorefuse.trials.splits import folds, thinned
@@ -32,7 +34,7 @@ _ROSTER: dict[str, tuple[Method, int, int]] = {
     "min-max rule": (MinMax(restarts=8), 0, 100),
     "boosting": (Boosting(), 250, 1000),
     "mlp": (Mlp(), 250, 100),
-    "gmm on normal scores": (Gmm(normalize="normal-scores", max_components=3), 250, 30),
+    "qda on normal scores": (Qda(normalize="normal-scores"), 250, 30),
 }
 _PER_CLASS = 10_000  # rows on which the weights are found
 _MANY = 3000  # rows from which fewer folds are as good
@@ -56,21 +58,45 @@ class Auto(Method):
 
     def fit(self, trials: Trials, task: Task) -> Fit:
         if len(trials.detectors) == 1:
-            note = "auto only set a threshold, as there is one detector."
-            return replace(BestSingle().fit(trials, task), notes=(note,))
-        task = replace(task, requirement=None)  # one likelihood ratio serves every limit
+            return _alone(BestSingle(), trials, task, "auto only set a threshold, as there is one detector.")
         sample = thinned(trials, _PER_CLASS)
         parts = folds(sample, 5 if len(sample) < _MANY else 3, task.seed)
         if not parts.splits:
-            fit = Logistic().fit(trials, task)
-            note = "auto chose logistic, as there are too few trials or subjects to hold any out."
-            return replace(fit, notes=(note, *fit.notes))
+            return _alone(Logistic(), trials, task, "auto chose logistic, as too few trials can be held out.")
 
-        pairs = [(fold.train, fold.test) for fold in parts.splits]
-        members, ratios = _members(trials), {}
-        # What was spent on the folds foretells the refit, which sees every row once.
-        refit = len(trials) / sum(len(train) for train, _ in pairs)
-        start = time.perf_counter()
+        by_cost = replace(task, requirement=None)  # one likelihood ratio serves every limit
+        members, pairs = _members(trials), [(fold.train, fold.test) for fold in parts.splits]
+        ratios = self._held_out(members, pairs, by_cost, len(trials))
+        table, tested = np.column_stack(list(ratios.values())), parts.tested
+        line = weigh(table, tested)
+        stack, single = table @ line.weights + line.bias, held_out_ratios(BestSingle(), pairs, by_cost)
+        notes = _warning(_cost(stack, tested, task), _cost(single, tested, task), task)
+        if skipped := list(members)[len(ratios) :]:
+            notes.append(f"The time budget left out: {', '.join(skipped)}.")
+
+        simple = {
+            "the best single detector": (BestSingle(), single),
+            "logistic": (Logistic(), ratios["logistic"]),
+        }
+        name = min(simple, key=lambda each: _loss(simple[each][1], tested))
+        if _loss(simple[name][1], tested) <= _loss(stack, tested):
+            reason = f"auto chose {name}: on held-out trials, no stack of methods was likelier."
+            return _alone(simple[name][0], trials, task, reason, *notes)
+        weights = dict(zip(ratios, line.weights, strict=True))
+        costs = {name: _cost(column, tested, task) for name, column in ratios.items()}
+        return Fit(
+            stacked([members[name] for name in ratios], line, trials, by_cost),
+            calibrated=True,
+            notes=(*_choice(weights, costs), *notes),
+            details={"weights": weights, "costs": costs},
+        )
+
+    def _held_out(
+        self, members: Mapping[str, Method], pairs: Sequence[tuple[Trials, Trials]], task: Task, rows: int
+    ) -> dict[str, Floats]:
+        """The out-of-fold ratios of as many members as the budget allows, and at least of the first."""
+        ratios, start = {}, time.perf_counter()
+        refit = rows / sum(len(train) for train, _ in pairs)  # as a share of the time that the folds take
         with progress.step("Trying methods", len(members)) as advance:
             for name, member in members.items():
                 ratios[name] = held_out_ratios(member, pairs, task)
@@ -78,17 +104,16 @@ class Auto(Method):
                 spent = (time.perf_counter() - start) * (1 + refit)
                 if self.time_budget is not None and spent * (1 + 2 / len(ratios)) > self.time_budget:
                     break
-        table = np.column_stack(list(ratios.values()))
-        line = weigh(table, parts.tested)
-        weights = dict(zip(ratios, line.weights, strict=True))
-        costs = {name: _cost(column, parts.tested, task) for name, column in ratios.items()}
-        single = _cost(held_out_ratios(BestSingle(), pairs, task), parts.tested, task)
-        together = _cost(table @ line.weights + line.bias, parts.tested, task)
-        notes = [*_choice(weights, costs), *_warning(together, single, task)]
-        if len(ratios) < len(members):
-            notes.append(f"The time budget left out: {', '.join(list(members)[len(ratios) :])}.")
-        forms = stacked([members[name] for name in ratios], line, trials, task)
-        return Fit(forms, calibrated=True, notes=tuple(notes), details={"weights": weights, "costs": costs})
+        return ratios
+
+
+def _alone(method: Method, trials: Trials, task: Task, *notes: str) -> Fit:
+    fit = method.fit(trials, task)
+    return replace(fit, notes=(*notes, *fit.notes))
+
+
+def _loss(ratios: Floats, tested: Trials) -> float:
+    return float(balanced(tested) @ np.logaddexp(0, np.where(tested.labels, -ratios, ratios)))
 
 
 def _members(trials: Trials) -> dict[str, Method]:
@@ -118,7 +143,7 @@ def _choice(weights: Mapping[str, float], costs: Mapping[str, float]) -> list[st
 
 def _warning(together: float, single: float, task: Task) -> list[str]:
     if together >= task.costs.constant:
-        return ["On held-out trials the stack does not beat always giving the same answer."]
+        return ["On held-out trials fusion does not beat always giving the same answer."]
     if together >= single:
-        return ["On held-out trials the stack does not beat the best single detector: consider best-single."]
+        return ["On held-out trials fusion does not beat the best single detector."]
     return []
