@@ -27,8 +27,8 @@ RIDGE = 0.1  # weak, because a model that is softer than the data drags threshol
 PRICE = 0.1  # of a detector or a term, in standard errors of the cost
 
 SEARCHED_ROWS = 100_000  # this many hard rows place a threshold far more finely than it matters
-MODELLED_ROWS = 3000
-DRAWS = 1500  # scattered rows of each class
+MODELLED_ROWS = 15_000
+FEWEST_DRAWS, MOST_DRAWS = 3000, 10_000  # scattered rows of a class; between these, one for each trial
 
 
 class Smoothed(NamedTuple):
@@ -40,21 +40,18 @@ def smoothed(problem: Problem, positives: float, negatives: float) -> Smoothed:
     """Add the guesses to a problem that was made of this many trials of each class."""
     if problem.rows > 2 * SEARCHED_ROWS:
         problem = problem.thinned(SEARCHED_ROWS)
-    rows = problem.thinned(MODELLED_ROWS) if problem.rows > 2 * MODELLED_ROWS else problem
-    if not rows.effects[:2].any(axis=1).all():  # one class has no scores at all
+    if not problem.effects[:2].any(axis=1).all():  # one class has no scores at all
         return Smoothed(problem, 0.0)
     size = 4 * positives * negatives / (positives + negatives)  # of a balanced table that says as much
-    model = _Model.of(rows, size)
+    model = _Model.of(problem, size)
     errors = size * float(model.masses @ np.minimum(model.chances, 1 - model.chances))
     trust = FADE / (FADE + errors)
 
-    modelled = trust * MODELLED * _relabelled(rows.effects, model.chances, 1.0)
-    parts = [(problem.scores, problem.effects), (rows.scores, modelled)]
-    if rows is problem:
-        parts = [(problem.scores, problem.effects + modelled)]
+    modelled = trust * MODELLED * _relabelled(problem.effects, model.chances, 1.0)
+    parts = [(problem.scores, problem.effects + modelled)]
     rng = np.random.default_rng(problem.task.seed)
     for side, count in ((model.labels, positives), (~model.labels, negatives)):
-        scores, effects = _scattered(rows, model, side, count, rng)
+        scores, effects = _scattered(problem, model, side, count, rng)
         parts.append((scores, trust * SCATTERED * effects))
 
     scores, effects = (np.hstack(each) for each in zip(*parts, strict=True))
@@ -76,12 +73,17 @@ class _Model(NamedTuple):
 
     @classmethod
     def of(cls, rows: Problem, size: float) -> "_Model":
-        labels, masses = rows.effects[FNR] < 0, _masses(rows.effects) / 2
-        scales = rulers(rows, masses)
-        marks = np.array([ruler.read(scores) for ruler, scores in zip(scales, rows.scores, strict=True)])
-        table = Trials(scores=_features(marks), detectors=(), labels=labels, weights=masses * size)
+        few = rows.thinned(MODELLED_ROWS) if rows.rows > 2 * MODELLED_ROWS else rows
+        masses = _masses(few.effects) / 2
+        scales = rulers(few, masses)
+        marks = _marks(scales, few.scores)
+        table = Trials(
+            scores=_features(marks), detectors=(), labels=few.effects[FNR] < 0, weights=masses * size
+        )
         table = table.take(masses > 0)
         linear = fit_logistic(table.scores, table, ridge=RIDGE)
+        marks = marks if few is rows else _marks(scales, rows.scores)
+        labels, masses = rows.effects[FNR] < 0, _masses(rows.effects) / 2
         return cls(scales, linear, marks, labels, masses, _posterior(linear, marks))
 
     def doubt(self, size: float) -> float:
@@ -101,17 +103,21 @@ def _scattered(
     own = model.masses * side
     need = own * (np.sqrt(np.abs(model.labels - model.chances)) + 0.05)  # draw most around doubtful rows
     running = np.cumsum(need)
-    sources = running.searchsorted((np.arange(DRAWS) + 0.5) / DRAWS * running[-1])
-    steps = WIDTH * (max(count, 1) / 50) ** -0.25 * _noise(model.marks, own / own.sum(), rng)
+    draws = int(np.clip(count, FEWEST_DRAWS, MOST_DRAWS)) // 2 * 2
+    sources = running.searchsorted((np.arange(draws) + 0.5) / draws * running[-1])
+    steps = WIDTH * (max(count, 1) / 50) ** -0.25 * _noise(model.marks, own / own.sum(), draws, rng)
     moves = zip(model.rulers, rows.scores[:, sources], steps, strict=True)
     scores = np.array([ruler.moved(old, step) for ruler, old, step in moves])
-    marks = np.array([ruler.read(new) for ruler, new in zip(model.rulers, scores, strict=True)])
-    effects = rows.effects[:, sources] * (running[-1] / DRAWS / need[sources])
-    return scores, _relabelled(effects, _posterior(model.linear, marks), RELABELLED)
+    effects = rows.effects[:, sources] * (running[-1] / draws / need[sources])
+    return scores, _relabelled(effects, _posterior(model.linear, _marks(model.rulers, scores)), RELABELLED)
 
 
 def _masses(effects: Floats) -> Floats:
     return np.asarray(effects[FPR] - effects[FNR])
+
+
+def _marks(scales: list[Ruler], scores: Floats) -> Floats:
+    return np.array([ruler.read(column) for ruler, column in zip(scales, scores, strict=True)])
 
 
 def _features(marks: Floats) -> Floats:
@@ -131,9 +137,9 @@ def _relabelled(effects: Floats, chances: Floats | float, share: float) -> Float
     return soft
 
 
-def _noise(marks: Floats, shares: Floats, rng: np.random.Generator) -> Floats:
+def _noise(marks: Floats, shares: Floats, draws: int, rng: np.random.Generator) -> Floats:
     """Draws with the covariance of one class, in opposite pairs so that they add no drift."""
     centred = marks - (marks @ shares)[:, None]
     covariance = (centred * shares) @ centred.T + 1e-4 * np.eye(len(marks))
-    half = np.linalg.cholesky(covariance) @ rng.standard_normal((len(marks), DRAWS // 2))
+    half = np.linalg.cholesky(covariance) @ rng.standard_normal((len(marks), draws // 2))
     return np.stack([half, -half], axis=2).reshape(len(marks), -1)
