@@ -10,7 +10,7 @@ from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
 from scorefuse.methods.score.options import check_choice, check_number
 from scorefuse.methods.score.solvers.densities import Classes, as_gaussian, fit_mixture_ratio
-from scorefuse.methods.score.solvers.weighting import effective_size
+from scorefuse.methods.score.solvers.weighting import Units
 from scorefuse.metrics.calibration import min_cllr
 from scorefuse.metrics.curve import Curve
 from scorefuse.model.forms.densities import Impute
@@ -69,8 +69,8 @@ class Lda(Method):
         The positives' part in the shared covariance: a number from 0 to 1, "prior" for their share of the
         trials, or "tuned" by cross-validation. 0 suits very few positives.
     shrinkage
-        The covariance is drawn toward a diagonal one, as if by this many trials. "auto" is twice the number
-        of detectors.
+        Each class's covariance is drawn toward a diagonal one, as if by this many trials. "auto" is the
+        number of detectors.
     """
 
     normalize: Normalize = "none"
@@ -87,7 +87,7 @@ class Lda(Method):
         classes = Classes.of(normalized(forms, trials, task.threads))
         if classes is None:
             return Fit((*forms, Linear(weights=(0.0,) * width)))
-        strength = 2.0 * classes.width if self.shrinkage == "auto" else self.shrinkage
+        strength = classes.width if self.shrinkage == "auto" else self.shrinkage
         if self.gamma == "tuned":
             gamma = _tuned_gamma(classes.trials, strength, task.seed)
         else:
@@ -96,7 +96,7 @@ class Lda(Method):
                 if self.gamma == "prior"
                 else self.gamma
             )
-        middle, covariance, weights = _Normals.of(classes).discriminant(gamma, strength)
+        middle, covariance, weights = _Normals.of(classes, strength).discriminant(gamma)
         # The sum at the expected scores is exactly the ratio of the densities of the scores present.
         impute = Impute(
             density=as_gaussian(middle, covariance, None if classes.width <= _MOST_FULL else _WIDE_RANK)
@@ -140,24 +140,23 @@ def is_scarce(trials: Trials, parameters: float) -> bool:
 class _Normals(NamedTuple):
     """The mean and covariance of the positives, then of the negatives, in standardised units."""
 
-    classes: Classes
+    units: Units
     means: Floats
     covariances: Floats
 
     @classmethod
-    def of(cls, classes: Classes) -> "_Normals":
-        shape, labels = classes.shape(1, strength=0.0, rank=None), classes.trials.labels
-        fits = [classes.mixture(side, shape) for side in (labels, ~labels)]
-        return cls(
-            classes, np.array([fit.means[0] for fit in fits]), np.array([fit.covariances[0] for fit in fits])
+    def of(cls, classes: Classes, strength: float) -> "_Normals":
+        shape, labels = classes.shape(1, strength, rank=None), classes.trials.labels
+        shape = shape._replace(guess=np.diag(np.diag(shape.guess)))
+        _, means, covariances = zip(
+            *(classes.mixture(side, shape) for side in (labels, ~labels)), strict=True
         )
+        return cls(classes.units, np.concatenate(means), np.concatenate(covariances))
 
-    def discriminant(self, gamma: float, strength: float) -> tuple[Floats, Floats, Floats]:
+    def discriminant(self, gamma: float) -> tuple[Floats, Floats, Floats]:
         """The point between the means, the shared covariance and the weights, in the scores' own units."""
-        trials, (centre, spread) = self.classes.trials, self.classes.units
-        size = effective_size(trials, gamma)
+        centre, spread = self.units
         shared = gamma * self.covariances[0] + (1 - gamma) * self.covariances[1]
-        shared = (size * shared + strength * np.diag(np.diag(self.classes.within))) / (size + strength)
         weights = np.linalg.solve(shared, self.means[0] - self.means[1])
         return centre + self.means.mean(axis=0) * spread, shared * np.outer(spread, spread), weights / spread
 
@@ -169,9 +168,9 @@ def _tuned_gamma(trials: Trials, strength: float, seed: int) -> float:
         classes, test = Classes.of(fold.train), fold.test
         if classes is None or not (test.positives and test.negatives):
             continue
-        normals, table = _Normals.of(classes), normalized(classes.selection, test).scores
+        normals, table = _Normals.of(classes, strength), normalized(classes.selection, test).scores
         for at, gamma in enumerate(_GAMMAS):
-            middle, _, weights = normals.discriminant(gamma, strength)
+            middle, _, weights = normals.discriminant(gamma)
             losses[at] += min_cllr(
                 Curve.of(np.nan_to_num(table - middle) @ weights, test.labels, test.weights).hull
             )

@@ -10,8 +10,9 @@ from scorefuse.methods.normalize.bounds import fit_bounds
 from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
 from scorefuse.methods.score.gaussian import is_scarce
 from scorefuse.methods.score.options import check_choice, check_number
+from scorefuse.methods.score.solvers.components import MAX_COMPONENTS
 from scorefuse.methods.score.solvers.densities import fit_mixture_ratio
-from scorefuse.methods.score.solvers.em import MAX_COMPONENTS, Components
+from scorefuse.methods.score.solvers.em import Components
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.columns import Fill
 from scorefuse.model.forms.densities import MAX_FULL, MixtureRatio

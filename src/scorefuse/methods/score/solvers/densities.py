@@ -8,7 +8,8 @@ import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats
 from scorefuse.base.threads import thread_map
-from scorefuse.methods.score.solvers.em import Components, Rows, Shape, factorised, fit_mixture
+from scorefuse.methods.score.solvers.components import fit_mixture
+from scorefuse.methods.score.solvers.em import Components, Rows, Shape, factorised
 from scorefuse.methods.score.solvers.moments import Mixture
 from scorefuse.methods.score.solvers.weighting import Units, balanced, scored_in_both
 from scorefuse.model.forms import Chain

@@ -6,17 +6,13 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from scorefuse.base.arrays import Floats
-from scorefuse.methods.score.solvers.moments import Block, Mixture, Moments, expect, in_blocks
+from scorefuse.methods.score.solvers.moments import Block, Mixture, Moments, expect
 
 Components: TypeAlias = int | Literal["bic", "validation"]
 
-_LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
-MAX_COMPONENTS = _LADDER[-1]
-_SEARCH_ROWS = 4000
-_REFINING_ROWS = 32_000
-_TOLERANCE = 1e-3  # nats a trial
+_LEAST_COMPLETE = 40  # rows a column
+_TOLERANCE = 1e-3  # nats a trial, for every four columns
 _MOST_STEPS = 60
-_RESTARTS = 2
 _MOST_SPARE = 8
 _SETTLING_STEPS = 5
 _PAIRS_TRIED = 32
@@ -42,6 +38,15 @@ class Rows(NamedTuple):
     table: Floats
     weights: Floats
 
+    def easiest(self) -> "Rows":
+        """The rows with no gap, if they are enough to search on: they take a tenth of the time."""
+        if not np.isnan(self.table.min()):
+            return self
+        complete = np.flatnonzero(~np.isnan(self.table).any(axis=1))
+        if len(complete) < max(_LEAST_COMPLETE * self.table.shape[1], len(self.weights) / 4):
+            return self
+        return Rows(self.table[complete], self.weights[complete])
+
     def sample(self, size: int, rng: np.random.Generator) -> "Rows":
         """About `size` rows that stand for all."""
         if len(self.weights) <= size:
@@ -52,53 +57,27 @@ class Rows(NamedTuple):
         return Rows(self.table[rows], np.full(size, running[-1] / size))
 
 
-def fit_mixture(rows: Rows, shape: Shape, components: Components, most: int, seed: int) -> Mixture:
-    """The mixture of so many components, or of the best number up to `most`.
-
-    The search runs on a sample. A larger one refines its result, and all the rows give the last step.
-    """
-    if components == 1 and (single := _single(rows, shape)) is not None:
-        return single
-    rng = np.random.default_rng(seed)
-    sample = rows.sample(_SEARCH_ROWS, rng)
-    if components == "validation":
-        components = _validated(sample, shape, most, rng)
-    blocks = list(in_blocks(*sample))
-    if components == "bic":
-        mixture = _shortest(sample, blocks, shape, most, rng)
-    else:
-        fits = [_searched(sample, blocks, shape, components, rng) for _ in range(min(components, _RESTARTS))]
-        mixture = max(fits, key=lambda each: each[1])[0]
-    if sample is rows:
-        return mixture
-    if len(mixture.shares) == 1 and (single := _single(rows, shape)) is not None:
-        return single
-    sample = rows.sample(_REFINING_ROWS, rng)
-    mixture = _climb(mixture, list(in_blocks(*sample)), shape)[0]
-    return mixture if sample is rows else _maximise(expect(mixture, in_blocks(*rows)), shape)
-
-
-def _single(rows: Rows, shape: Shape) -> Mixture | None:
+def single_component(rows: Rows, shape: Shape) -> Mixture | None:
     """One component in closed form, or None if there are gaps."""
     table, weights = rows
     sums = weights @ table
     if np.isnan(sums).any():
         return None
     products = (table.T * weights) @ table
-    return _maximise(Moments(0.0, weights.sum(keepdims=True), sums[None], products[None]), shape)
+    return maximise(Moments(0.0, weights.sum(keepdims=True), sums[None], products[None]), shape)
 
 
-def _searched(
+def searched(
     rows: Rows, blocks: list[Block], shape: Shape, count: int, rng: np.random.Generator
 ) -> tuple[Mixture, float]:
     """Spare components at the start leave no cluster without one, which EM alone could not mend."""
     spare = min(count, _MOST_SPARE) if count > 2 else 0
     mixture = _seeded(rows, shape, count + spare, rng)
     for _ in range(_SETTLING_STEPS if spare else 0):
-        mixture = _maximise(expect(mixture, blocks), shape)
+        mixture = maximise(expect(mixture, blocks), shape)
     while len(mixture.shares) > count:
         mixture = _merged(mixture)
-    return _climb(mixture, blocks, shape)
+    return climb(mixture, blocks, shape)
 
 
 def _merged(mixture: Mixture) -> Mixture:
@@ -120,58 +99,19 @@ def _merged(mixture: Mixture) -> Mixture:
     return Mixture(*(np.concatenate((old[others], [one])) for old, one in zip(mixture, new, strict=True)))
 
 
-def _counts(most: int) -> list[int]:
-    return [*(count for count in _LADDER if count < most), most]
-
-
-def _shortest(rows: Rows, blocks: list[Block], shape: Shape, most: int, rng: np.random.Generator) -> Mixture:
-    """The mixture of least description length."""
-    trials = rows.weights.sum()
-    # A sample's weights count trials that it has not seen, and those are no evidence.
-    seen = min(trials, _SEARCH_ROWS) if len(rows.weights) == _SEARCH_ROWS else trials
-    fits: list[tuple[float, Mixture]] = []
-    for count in _counts(most):
-        if fits and (shape.parameters(count) > seen or _has_peaked([merit for merit, _ in fits])):
-            break
-        mixture, likelihood = _searched(rows, blocks, shape, count, rng)
-        fits.append((likelihood * seen - shape.parameters(count) * math.log(max(seen, 2)) / 2, mixture))
-    return max(fits, key=lambda each: each[0])[1]
-
-
-def _validated(rows: Rows, shape: Shape, most: int, rng: np.random.Generator) -> int:
-    """The number of components under which each half of the rows finds the other likeliest."""
-    order = rng.permutation(len(rows.weights))
-    if len(order) < 4:
-        return 1
-    halves = [Rows(rows.table[part], rows.weights[part]) for part in (order[::2], order[1::2])]
-    blocks = [list(in_blocks(*half)) for half in halves]
-    merits: list[float] = []
-    for count in _counts(most):
-        if _has_peaked(merits):
-            break
-        fits = [_searched(halves[side], blocks[side], shape, count, rng)[0] for side in (0, 1)]
-        merits.append(expect(fits[0], blocks[1]).likelihood + expect(fits[1], blocks[0]).likelihood)
-    return _counts(most)[int(np.argmax(merits))]
-
-
-def _has_peaked(merits: list[float]) -> bool:
-    """One worse count may be a poor local optimum, but two in a row are taken as the end."""
-    return len(merits) > 2 and max(merits[-2:]) < max(merits[:-2])
-
-
-def _climb(mixture: Mixture, blocks: list[Block], shape: Shape) -> tuple[Mixture, float]:
+def climb(mixture: Mixture, blocks: list[Block], shape: Shape) -> tuple[Mixture, float]:
     """The local optimum, and its log-likelihood a trial."""
     last = -math.inf
     for _ in range(_MOST_STEPS):
         moments = expect(mixture, blocks)
-        mixture, likelihood = _maximise(moments, shape), moments.likelihood / moments.counts.sum()
-        if abs(likelihood - last) < _TOLERANCE:
+        mixture, likelihood = maximise(moments, shape), moments.likelihood / moments.counts.sum()
+        if abs(likelihood - last) < _TOLERANCE * max(1, len(shape.floor) / 4):
             break
         last = likelihood
     return mixture, likelihood
 
 
-def _maximise(moments: Moments, shape: Shape) -> Mixture:
+def maximise(moments: Moments, shape: Shape) -> Mixture:
     _, counts, sums, products = moments
     if not (alive := counts > 1e-9 * counts.sum()).all():
         counts, sums, products = counts[alive], sums[alive], products[alive]
@@ -219,4 +159,4 @@ def _seeded(rows: Rows, shape: Shape, count: int, rng: np.random.Generator) -> M
         nearest = np.minimum(nearest, best)
     parts = (owner == np.arange(count)[:, None]) * weights
     products = np.array([(table.T * part) @ table for part in parts])
-    return _maximise(Moments(0.0, parts.sum(axis=1), parts @ table, products), shape)
+    return maximise(Moments(0.0, parts.sum(axis=1), parts @ table, products), shape)

@@ -77,4 +77,4 @@ def informative(trials: Trials, llr: Floats, size: int) -> Trials:
         chance = np.minimum(chance * ((size - np.count_nonzero(sure)) / chance[~sure].sum()), 1.0)
     draws = np.arange(len(trials)) * _GOLDEN
     rows = np.flatnonzero(draws - np.floor(draws) < chance)
-    return replace(trials.take(rows), weights=trials.counts[rows] / chance[rows])
+    return replace(trials.take(rows), weights=trials.counts[rows] / chance[rows], reweighted=True)
