@@ -23,7 +23,8 @@ from scorefuse.trials.table import Trials
 
 # Scores of each class that are used, over all detectors: to compare orders, and then to fit the best.
 _SEARCH_SCORES = 30_000
-_FIT_SCORES = 400_000
+_FIT_SCORES = 1_000_000
+_FIT_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,12 @@ class Cascade(Wrapper):
         if width > MAX_STAGES:
             raise InputError(f"a cascade takes up to {MAX_STAGES} detectors, not {width:,}")
         prices = self._prices(trials.detectors)
-        plans = _Plans(self.inner, thinned(trials, _FIT_SCORES // width), task, prices, self.tolerance)
+        plans = _Plans(
+            self.inner, _sample(trials, min(_FIT_ROWS, _FIT_SCORES // width)), task, prices, self.tolerance
+        )
         if self.order is not None:
             return plans.fit(tuple(_position(name, trials.detectors) for name in self.order))
-        sample = thinned(plans.trials, _SEARCH_SCORES // width)
+        sample = _sample(plans.trials, _SEARCH_SCORES // width)
         search = plans if sample is plans.trials else replace(plans, trials=sample, fused={})
         return plans.fit(min(candidate_orders(sample, prices), key=search.price))
 
@@ -82,6 +85,15 @@ class Cascade(Wrapper):
                 f"there are {len(prices)} prices for {len(detectors)} detectors: {listed(detectors)}"
             )
         return prices
+
+
+def _sample(trials: Trials, per_class: int) -> Trials:
+    """Some rows that count only for themselves, so that exits are no bolder than those rows can support."""
+    sample = thinned(trials, per_class)
+    if sample is trials:
+        return trials
+    kept = np.bincount(sample.labels) / np.bincount(trials.labels)
+    return replace(sample, weights=sample.counts * kept.take(sample.labels))
 
 
 def _position(name: str, detectors: tuple[str, ...]) -> int:

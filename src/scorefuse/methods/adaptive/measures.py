@@ -16,12 +16,14 @@ from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.columns import Branches, Clip, Fill, Scale, Select
 from scorefuse.model.forms.linear import Linear
-from scorefuse.model.forms.quality import Interactions, Levels, Measure, QualityScale
+from scorefuse.model.forms.quality import Levels, Measure, QualityScale
+from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Codes, Trials
 
 MAX_LEVELS = 32  # the commonest categories of a column get terms; the rest count as unseen
 PIECES = (1, 3)  # of the broken lines that are tried for a numeric measure
 
+_CELLS, _LEAST_SAMPLE = 1_000_000, 2000  # rows of a class x detectors x terms, and rows of a class
 _TAIL = 0.005
 _LARGEST = 1e100
 _LEAST_SLOPE = 0.1  # in log-likelihood ratio per deviation
@@ -81,13 +83,15 @@ class Reliability:
     @classmethod
     def of(cls, trials: Trials, pieces: int) -> Self:
         units, terms = Standard.of(trials), fit_terms(trials, pieces)
-        standard = trials.with_scores(transform(units.forms, trials))
         count = transform(terms, trials.take(slice(1))).shape[1]
+        sample = thinned(trials, max(_LEAST_SAMPLE, _CELLS // (count * len(trials.detectors))))
+        values = transform(terms, sample)
         weights = np.zeros((len(trials.detectors), 1 + 2 * count))
-        for at, row in enumerate(weights):
-            own = standard.select([at]).take(~np.isnan(standard.scores[:, at]))
+        for row, scores in zip(weights, transform(units.forms, sample).T, strict=True):
+            features = np.column_stack([scores, values, scores[:, None] * values])
+            own = sample.with_scores(features).take(~np.isnan(scores))
             if own.positives and own.negatives:
-                row[:] = fit_logistic(transform((Interactions(terms=terms),), own), own).weights
+                row[:] = fit_logistic(own.scores, own).weights
         return cls(units, terms, np.delete(weights, slice(1, 1 + count), axis=1), weights[:, 1 : 1 + count])
 
     @property
