@@ -33,7 +33,7 @@ def test_it_says_when_there_is_nothing_to_gain():
     notes = sf.FusionClassifier(cost_fp=1.9, cost_fn=0.1, prior=0.5).fit(scores, labels).model_.notes
     assert "same answer" in " ".join(notes)
     scores[:, 0] += 20 * labels
-    assert str(sf.FusionClassifier().fit(scores, labels).model_).startswith("accept when x0 >= ")
+    assert "not beat the best single" in " ".join(sf.FusionClassifier().fit(scores, labels).model_.notes)
 
 
 def test_a_spent_budget_leaves_the_slower_methods_out():

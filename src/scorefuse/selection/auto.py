@@ -37,6 +37,7 @@ _ROSTER: dict[str, tuple[Method, int, int]] = {
     "qda on normal scores": (Qda(normalize="normal-scores"), 250, 30),
 }
 _PER_CLASS = 10_000  # rows on which the weights are found
+_NEGLIGIBLE = 2e-4  # in log loss per trial
 _MANY = 3000  # rows from which fewer folds are as good
 
 
@@ -79,7 +80,7 @@ class Auto(Method):
             "logistic": (Logistic(), ratios["logistic"]),
         }
         name = min(simple, key=lambda each: _loss(simple[each][1], tested))
-        if _loss(simple[name][1], tested) <= _loss(stack, tested):
+        if _loss(simple[name][1], tested) <= _loss(stack, tested) + _NEGLIGIBLE:
             reason = f"auto chose {name}: on held-out trials, no stack of methods was likelier."
             return _alone(simple[name][0], trials, task, reason, *notes)
         weights = dict(zip(ratios, line.weights, strict=True))

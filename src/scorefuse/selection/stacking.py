@@ -8,6 +8,7 @@ import numpy as np
 from scorefuse.base.arrays import Floats
 from scorefuse.base.threads import thread_map
 from scorefuse.methods.method import Method, Task
+from scorefuse.methods.normalize.bounds import supported
 from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
@@ -16,7 +17,7 @@ from scorefuse.model.forms.linear import Linear
 from scorefuse.selection.deciding import as_fused, fit_ratio
 from scorefuse.trials.table import Trials
 
-_REACH = Clip(low=(-30.0,), high=(30.0,))  # one sure member cannot outvote all the others
+_REACH = 1.5  # times the ratio that the trials can support, so one sure member cannot outvote the others
 _TOWARD_EQUAL = 5.0  # precision of the prior that the members share alike
 _TOWARD_ONE = 1.0  # precision of the prior that the weights add up to 1
 _BIAS_KEPT = 0.5  # the members are calibrated already, so much of a fitted bias is noise
@@ -25,11 +26,12 @@ _LEAST_SHARE = 0.06  # a member with less is not worth its size
 
 def member_forms(method: Method, trials: Trials, task: Task) -> Chain:
     """Fit a method, and return the forms that give its log-likelihood ratio."""
-    fit = method.fit(trials, task)
+    fit, support = method.fit(trials, task), supported(trials)
+    reach = Clip(low=(_REACH * support.low[0],), high=(_REACH * support.high[0],))
     if fit.calibrated:
-        return (*fit.forms, _REACH)
+        return (*fit.forms, reach)
     scores = transform(fit.forms, trials, task.threads)[:, 0]
-    return (*fit.forms, *fit_ratio(as_fused(trials, scores)), _REACH)
+    return (*fit.forms, *fit_ratio(as_fused(trials, scores)), reach)
 
 
 def held_out_ratios(method: Method, parts: Sequence[tuple[Trials, Trials]], task: Task) -> Floats:
