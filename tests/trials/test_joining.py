@@ -163,7 +163,7 @@ def test_joins_agree_with_polars(write, small_blocks, kept):
         for seed, (name, share) in enumerate(zip("abc", kept, strict=True))
     ]
     files = [write(f.columns[-1], f.write_csv(separator=" ", include_header=False)) for f in frames]
-    assert sf.read(*files).sort(ids.columns).equals(pl.concat(frames, how="align"))
+    assert sorted(sf.read(*files).rows()) == pl.concat(frames, how="align").rows()
 
 
 def test_keys_too_wide_for_one_integer():
@@ -185,7 +185,7 @@ def test_the_join_command(write, cli):
     assert (status, out) == (0, "enrol,test,label,score\ne,u,nontarget,0.25\ne,t,target,0.5\n")
     assert "2 trials matched" in err
     assert cli("join", *files, "-o", "all.parquet")[0] == 0
-    assert pl.read_parquet("all.parquet").equals(sf.read(*files))
+    assert pl.read_parquet("all.parquet").rows() == sf.read(*files).rows()
     assert cli("join", *files, "-o", "key")[0] == 2
 
 
@@ -200,3 +200,14 @@ def test_a_column_of_systems_does_not_make_a_table_long(write):
 def test_a_headed_key_that_looks_like_kaldi_trials(write):
     key = write("key.csv", "enrol,test,target\ne,t,target\ne,u,nontarget\n")
     assert sf.read(key, write("s", "e u 1\ne t 2\n"), label="target")["score"].to_list() == [2, 1]
+
+
+@pytest.mark.parametrize("other", ["e \té\t2\n", "e\te\u0301\t2\n"])
+def test_padding_and_accents_do_not_part_ids(write, other):
+    frame = sf.read(write("a", "e \té\t1\n"), write("b", other), separator="tab")
+    assert frame.rows() == [("e", "é", 1, 2)]
+
+
+def test_a_stated_key_of_numbers_is_not_a_score(write):
+    files = write("a.csv", "image,a\n31,0.5\n17,0.25\n"), write("b.csv", "image,b\n17,1.5\n31,2.5\n")
+    assert sf.read(*files, key="image").rows() == [("31", 0.5, 2.5), ("17", 0.25, 1.5)]

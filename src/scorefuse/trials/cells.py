@@ -40,9 +40,9 @@ def text(column: pl.Series) -> pl.Series:
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
         return pl.Series(column.name, [None if v is None else str(v) for v in column.to_list()], pl.String)
-    if column.dtype == pl.Categorical and (column.to_physical() < len(column)).all():
+    if isinstance(column.dtype, pl.Categorical) and (column.to_physical() < len(column)).all():
         return text(categories(column)).gather(column.to_physical()).alias(column.name)  # shares memory
-    if column.dtype in (pl.Categorical, pl.Enum):
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
         return text(column.cast(pl.String))
     if column.dtype != pl.String:
         return column.cast(pl.String)
@@ -52,11 +52,6 @@ def text(column: pl.Series) -> pl.Series:
     if (cells.str.len_bytes() != cells.str.len_chars()).any():
         cells = cells.str.normalize("NFC")
     return cells.replace("", None) if (cells.str.len_bytes() == 0).any() else cells
-
-
-def with_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Categorical columns as strings."""
-    return frame.with_columns(text(column) for column in frame if column.dtype == pl.Categorical)
 
 
 def _tidy(cells: pl.Expr) -> pl.Expr:

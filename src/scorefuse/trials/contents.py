@@ -56,13 +56,9 @@ def _counts_rows(table: Table, name: str) -> bool:
     return values[0] in (0, 1) and not values.has_nulls() and bool((values.diff() == 1).all())
 
 
-def _words(column: pl.Series) -> pl.Series:
-    return column if column.dtype == pl.Categorical else cells.text(column)
-
-
 def _labels(column: pl.Series) -> pl.Series:
     whole = cells.text(column.unique()).drop_nulls().str.contains(r"^[+-]?[0-9]{1,18}(\.0)?$").all()
-    return cells.text(column).str.strip_suffix(".0").cast(pl.Int64) if whole else _words(column)
+    return cells.text(column).str.strip_suffix(".0").cast(pl.Int64) if whole else cells.text(column)
 
 
 def typed(table: Table, label: str | None = None) -> pl.DataFrame:
@@ -74,8 +70,10 @@ def typed(table: Table, label: str | None = None) -> pl.DataFrame:
             columns.append(_labels(column))
         elif holds == "numbers":
             columns.append(cells.numbers(table, column.name).fill_nan(None))
-        elif holds in ("ids", "row numbers") or column.dtype == pl.String:
-            columns.append(_words(column))
+        elif column.dtype == pl.String or (
+            holds in ("ids", "row numbers") and not isinstance(column.dtype, pl.Categorical)
+        ):
+            columns.append(cells.text(column))
         else:
             columns.append(column)
     return pl.DataFrame(columns)

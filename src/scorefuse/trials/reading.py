@@ -15,14 +15,14 @@ from scorefuse.base.errors import InputError
 from scorefuse.base.files import PathLike
 from scorefuse.base.threads import thread_count, thread_map
 from scorefuse.base.words import choices
-from scorefuse.trials.cells import LABEL_GAPS, text, with_plain_text
+from scorefuse.trials.cells import LABEL_GAPS, text
 from scorefuse.trials.contents import typed
 from scorefuse.trials.files.folder import parts_of, with_partitions
 from scorefuse.trials.files.one_file import File, file_batches
 from scorefuse.trials.formats import FAMILIES, pyeer
 from scorefuse.trials.joining import shortcut
 from scorefuse.trials.joining.long import long_columns, widened
-from scorefuse.trials.joining.matching import compacted
+from scorefuse.trials.joining.matching import coded, compacted
 from scorefuse.trials.joining.naming import file_names
 from scorefuse.trials.joining.several import join_tables, measurements
 from scorefuse.trials.options import DEFAULTS, ReadOptions
@@ -128,6 +128,7 @@ def _joined(tables: list[Table], files: Sequence[File], options: ReadOptions, li
         table = join_tables(tables, file_names([table.name for table in tables]), options, lined_up)
     if len(tables) == 1:
         return table
+    table = table.with_columns(*(coded(table.frame[key]) for key in table.keys))
     table = labelled_rows(table, options) if has_key or options.labels_from else table
     return table.noting(f"Joined: {len(table):,} trials")
 
@@ -193,12 +194,11 @@ def read(*paths: PathLike, **options: Any) -> pl.DataFrame:
     Returns
     -------
     polars.DataFrame
-        A row for each trial. The account of the reading goes to the "scorefuse" logger, at level INFO.
+        A row for each trial. Where files of a score format are joined, the ids are Categorical, which
+        takes a fraction of the memory. The account of the reading goes to the "scorefuse" logger, at level INFO.
     """
     settled = ReadOptions.of(**options)
     table = read_table(paths, settled)
     for line in table.account:
         logging.getLogger("scorefuse").info("%s", line)
-    frame = typed(table, settled.label)
-    del table  # which makes room for the ids as plain text
-    return with_plain_text(frame)
+    return typed(table, settled.label)

@@ -83,7 +83,7 @@ def _floats(table: Table, name: str) -> Floats:
 
 def _side_column(table: Table, name: str, roles: SideRoles) -> Floats | Codes:
     column = table.column(name, "the model")
-    is_category = table.frame[column].dtype in (pl.Categorical, pl.Enum)
+    is_category = isinstance(table.frame[column].dtype, pl.Categorical | pl.Enum)
     if (
         name in roles.ids
         or is_category

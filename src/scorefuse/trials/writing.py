@@ -15,7 +15,7 @@ from polars.io.plugins import register_io_source
 from scorefuse.base.errors import InputError
 from scorefuse.base.files import PathLike, atomic_output
 from scorefuse.base.words import choices
-from scorefuse.trials.cells import FORMULA_START, NUMBER, text, with_plain_text
+from scorefuse.trials.cells import FORMULA_START, NUMBER, text
 from scorefuse.trials.formats.output import SCORE_FILES
 
 _BY_ENDING = {".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
@@ -38,6 +38,11 @@ def output_format(path: PathLike | None, format: str | None = None) -> str:
 def has_types(format: str) -> bool:
     """Whether the format tells numbers from text."""
     return format in _TYPED
+
+
+def _plain(frame: pl.DataFrame) -> pl.DataFrame:
+    """Categories become strings, which every format and reader takes alike."""
+    return frame.with_columns(text(column) for column in frame if isinstance(column.dtype, pl.Categorical))
 
 
 def _inert(column: pl.Series) -> pl.Series:
@@ -100,7 +105,10 @@ def _columnar(frames: Iterator[pl.DataFrame], file: IO[bytes], format: str) -> N
             failures.append(error)
 
     lazy = register_io_source(batches, schema=first.schema)
-    (lazy.sink_parquet if format == "parquet" else lazy.sink_ipc)(file)
+    if format == "parquet":
+        lazy.sink_parquet(file, compression="snappy")  # scores hardly compress, so take the quick codec
+    else:
+        lazy.sink_ipc(file)
     if failures:
         raise failures[0]
 
@@ -131,14 +139,14 @@ def write_batches(frames: Iterable[pl.DataFrame], path: PathLike | None, format:
     format = output_format(path, format)
     if path is None or str(path) == "-":
         sys.stdout.flush()
-        _write(map(with_plain_text, frames), sys.stdout.buffer, format)
+        _write(map(_plain, frames), sys.stdout.buffer, format)
         return
     with atomic_output(path) as scratch, ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(scratch.open("wb"))
         if str(path).lower().endswith(".gz"):
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
         try:
-            _write(map(with_plain_text, frames), file, format)
+            _write(map(_plain, frames), file, format)
         except pl.exceptions.PolarsError as error:
             raise InputError(f"cannot write {path}: {str(error).splitlines()[0]}") from error
 

@@ -18,7 +18,7 @@ from scorefuse.trials.files.source import Source
 from scorefuse.trials.options import ReadOptions
 from scorefuse.trials.sourced import Table
 
-BLOCK = 4 << 20  # bytes of text that are parsed at once
+BLOCK = 8 << 20  # bytes of text that are parsed at once
 _LEAST_SAMPLE = 1 << 17
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_LINES, _JSON_ARRAY = re.compile(rb'\s*\{\s*"'), re.compile(rb"\s*\[\s*\{")

@@ -104,5 +104,6 @@ def join_tables(
 
     scores = [rename.get(name, name) for own, rename in zip(columns, renames, strict=True) for name in own]
     others = [name for name in joined.frame.columns if name not in scores]
-    joined = replace(joined, frame=joined.frame[:, [*others, *scores]])
+    stated = tuple(joined.column(key, "--key") for key in options.key)  # ids, whatever they look like
+    joined = replace(joined, frame=joined.frame[:, [*others, *scores]], keys=stated or joined.keys)
     return _without_repeated_facts(joined, renames)
