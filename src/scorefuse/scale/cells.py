@@ -43,7 +43,7 @@ class Cells:
         """The cells that hold scores whose values are not known."""
         with np.errstate(over="ignore"):
             roomy = np.nextafter(self.bounds[:-1], np.inf) < self.bounds[1:]
-        return np.logical_and(np.append(roomy, False), self.rows > 0)
+        return np.where(self.rows > 0, np.append(roomy, False), False)
 
     def curve(self, negatives: int = 1) -> Curve:
         """The curve on which the scores of a cell are tied, against this row of `weights`."""

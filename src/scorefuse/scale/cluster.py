@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -23,7 +24,9 @@ class Cluster:
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         # The function travels once. Scattered data would not do, as it is lost with its worker.
-        shared = self.client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared = self.client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)
 
         def submit(item: Item) -> Any:
             return self.client.submit(_call, shared, cloudpickle.dumps(item), pure=False)
