@@ -69,7 +69,8 @@ def typed(table: Table, label: str | None = None) -> pl.DataFrame:
         if names_label(column.name) or (label and column.name == table.find(label)):
             columns.append(_labels(column))
         elif holds == "numbers":
-            columns.append(cells.numbers(table, column.name).fill_nan(None))
+            values = cells.numbers(table, column.name)
+            columns.append(values.fill_nan(None) if values.is_nan().any() else values)
         elif column.dtype == pl.String or (
             holds in ("ids", "row numbers") and not isinstance(column.dtype, pl.Categorical)
         ):

@@ -195,7 +195,8 @@ def read(*paths: PathLike, **options: Any) -> pl.DataFrame:
     -------
     polars.DataFrame
         A row for each trial. Where files of a score format are joined, the ids are Categorical, which
-        takes a fraction of the memory. The account of the reading goes to the "scorefuse" logger, at level INFO.
+        takes a fraction of the memory. The account of the reading goes to the "scorefuse" logger, at
+        level INFO.
     """
     settled = ReadOptions.of(**options)
     table = read_table(paths, settled)
