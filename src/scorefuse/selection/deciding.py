@@ -43,7 +43,7 @@ def fit_ratio(fused: Trials) -> Chain:
     if np.all((scores == low) | (scores == high)):
         return Clip(low=(low,), high=(high,)), _two_valued(sample, low, high)
     bounds = fit_bounds(sample)
-    return bounds, fit_logistic(scores.clip(*bounds.low, *bounds.high)[:, None], sample, ridge=_RIDGE)
+    return bounds, fit_logistic(sample.scores.clip(bounds.low, bounds.high), sample, ridge=_RIDGE)
 
 
 def _two_valued(fused: Trials, low: float, high: float) -> Linear:

@@ -53,7 +53,8 @@ class Findings:
     @cached_property
     def fused(self) -> Evaluation | None:
         """The model's fused score."""
-        return self.outcome and Evaluation.of(self.outcome.trials, self.outcome.score, self.costs)
+        outcome = self.outcome
+        return Evaluation.of(outcome.trials, outcome.score, self.costs) if outcome else None
 
     @property
     def census(self) -> dict[str, float]:
@@ -66,7 +67,7 @@ class Findings:
         from scorefuse.metrics.intervals import rate_intervals
 
         outcome = self.outcome
-        return outcome and rate_intervals(outcome.trials, outcome.accepted, scores=outcome.score)
+        return rate_intervals(outcome.trials, outcome.accepted, scores=outcome.score) if outcome else None
 
     @cached_property
     def paired(self) -> "PairedCosts | None":
@@ -74,7 +75,7 @@ class Findings:
         from scorefuse.metrics.intervals import paired_costs
 
         decisions = [each.accepted for each in (self.outcome, self.baseline) if each]
-        return self.outcome and paired_costs(self.outcome.trials, decisions, self.costs)
+        return paired_costs(self.outcome.trials, decisions, self.costs) if self.outcome else None
 
     @property
     def verdict(self) -> str | None:

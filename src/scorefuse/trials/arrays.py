@@ -80,7 +80,7 @@ def _at_least_one_row(column: Any) -> Any:
 
 def _as_table(X: Any, detectors: Sequence[str] | None, roles: SideRoles) -> np.ndarray[Any, Any]:
     try:
-        array = X.astype(np.float64).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+        array = np.asarray(np.ma.filled(X.astype(np.float64), np.nan) if np.ma.isMaskedArray(X) else X)
     except ValueError as error:
         raise InputError("the rows of the score table differ in length") from error
     if array.ndim == 1:  # one detector's scores, or one trial for a model of several

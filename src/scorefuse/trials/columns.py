@@ -70,7 +70,7 @@ def _polars_codes(values: Any) -> Codes:
 def as_numbers(values: Any, what: str) -> Floats:
     """Read a column as float64, with NaN where it is empty."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     array = _flat(values, what)
     if array.dtype.kind in "biuf":
         return array.astype(np.float64, copy=False)

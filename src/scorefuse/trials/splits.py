@@ -103,7 +103,7 @@ def _part(trials: Trials, counts: Bools | Floats) -> Trials:
 
 
 def _has_both(trials: Trials, counts: Bools | Floats) -> bool:
-    present = np.asarray(counts) > 0
+    present = counts.astype(bool)
     labels = trials.labels[present if trials.weights is None else present & (trials.weights > 0)]
     return bool(labels.any() and not labels.all())
 

@@ -41,7 +41,7 @@ def _direction(positives: Floats, negatives: Floats, is_lower: bool) -> Iterator
     below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
     auc = float(below.mean() / (2 * len(negatives)))
     if auc in (0.0, 1.0) and min(len(positives), len(negatives)) >= _FEWEST:
-        yield Doubt("Without a single error, so check that the label has not leaked in", f"AUC {auc:g}")
+        yield Doubt("Without a single error, so check that the label has not leaked in", "EER 0")
     error = np.sqrt((len(positives) + len(negatives) + 1) / (12 * len(positives) * len(negatives)))
     if (auc if is_lower else 1 - auc) - 0.5 > np.clip(_SURE * error, 0.02, 0.4):
         what = "higher, though --lower names it" if is_lower else "lower; name a distance in --lower"
