@@ -75,7 +75,7 @@ def _counts_of_votes(problem: Problem, start: Solution) -> Iterator[Solution]:
     choices = range(max(least - 1, 1), min(least + 1, len(columns)) + 1)
     while len(columns) > 1:
         narrow = problem.select(columns)
-        rules = {k: _at_least(narrow, k, hints) for k in choices}
+        rules = {k: _at_least(narrow, k, hints, fresh=columns == start.columns) for k in choices}
         least = min(rules, key=lambda k: narrow.loss_of(rules[k]))
         rule = rules[least].among(columns)
         yield rule
@@ -91,6 +91,6 @@ def _less_one(problem: Problem, rule: Solution) -> tuple[tuple[int, ...], Floats
     return rule.columns[:drop] + rule.columns[drop + 1 :], np.delete(rule.thresholds, drop)
 
 
-def _at_least(problem: Problem, least: int, hints: Floats) -> Solution:
+def _at_least(problem: Problem, least: int, hints: Floats, fresh: bool) -> Solution:
     table = np.bitwise_count(np.arange(1 << len(hints))) >= least
-    return descend_with(problem, table, Effort(1), hints[None])
+    return descend_with(problem, table, Effort(restarts=int(fresh)), hints[None])

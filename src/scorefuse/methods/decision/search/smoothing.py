@@ -23,6 +23,7 @@ SCATTERED = 2.5  # the weight of the scattered scores
 RELABELLED = 0.25  # how far those take the model's label instead of their own
 FADE = 70.0  # with this many errors to learn from, the guesses weigh half as much
 WIDTH = 0.95  # of the scatter, in standard deviations, for a class of 50 trials
+NARROWING = 0.35  # the power by which that falls as the class grows
 RIDGE = 0.1  # weak, because a model that is softer than the data drags thresholds off a clean boundary
 PRICE = 0.1  # of a detector or a term, in standard errors of the cost
 
@@ -105,7 +106,7 @@ def _scattered(
     running = np.cumsum(need)
     draws = int(np.clip(count, FEWEST_DRAWS, MOST_DRAWS)) // 2 * 2
     sources = running.searchsorted((np.arange(draws) + 0.5) / draws * running[-1])
-    steps = WIDTH * (max(count, 1) / 50) ** -0.25 * _noise(model.marks, own / own.sum(), draws, rng)
+    steps = WIDTH * (max(count, 1) / 50) ** -NARROWING * _noise(model.marks, own / own.sum(), draws, rng)
     moves = zip(model.rulers, rows.scores[:, sources], steps, strict=True)
     scores = np.array([ruler.moved(old, step) for ruler, old, step in moves])
     effects = rows.effects[:, sources] * (running[-1] / draws / need[sources])
