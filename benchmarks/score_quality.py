@@ -32,9 +32,10 @@ def spoofing():
         return sf.evaluate(train["label"], scores).eer
 
     best = min(PEERS, key=validated_eer)
-    result = sf.evaluate(test["label"], fit(best, train, roles, "trial_type").score(test))
-    measured = f"{result.eer:.2%} on the hull, {result.eer_crossing:.2%} at the crossing"
-    report(f"sasv2022 test EER, `{best}` chosen on the train part", measured, "1.42%")
+    for method, why in ((best, "chosen on the train part"), ("logistic", "for reference")):
+        result = sf.evaluate(test["label"], fit(method, train, roles, "trial_type").score(test))
+        measured = f"{result.eer:.2%} on the hull, {result.eer_crossing:.2%} at the crossing"
+        report(f"sasv2022 test EER, `{method}` {why}", measured, "1.42%")
 
 
 def biometrics():

@@ -88,3 +88,8 @@ def test_options_out_of_range_are_refused(name, options, message):
 )
 def test_options_can_be_typed(name, options):
     assert sf.FusionClassifier(sf.methods.create(name, options)).fit(X, Y).score(X, Y) > 0.75
+
+
+def test_a_polynomial_of_too_many_terms_is_refused():
+    with pytest.raises(sf.InputError, match="2,503 terms"):
+        fused(sf.methods.Polynomial(), *table(20, 500))

@@ -40,9 +40,11 @@ class Levels(NamedTuple):
     @classmethod
     def of(cls, alone: Trials) -> "Levels":
         scores, level = np.unique(alone.scores[:, 0], return_inverse=True)
-        return cls(
-            scores, *(np.bincount(level, alone.counts * side) for side in (alone.labels, ~alone.labels))
+        positives, negatives = (
+            np.bincount(level, alone.counts * side).astype(np.float64)
+            for side in (alone.labels, ~alone.labels)
         )
+        return cls(scores, positives, negatives)
 
 
 def quantile(scores: Floats, weights: Floats, share: float) -> float:

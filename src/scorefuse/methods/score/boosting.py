@@ -81,4 +81,4 @@ class Boosting(Method):
         gappy = np.flatnonzero(sample.counts @ np.isnan(sample.scores) >= _LEAST_GAPS).tolist()
         if not gappy:
             return scores
-        return (Branches(chains=(scores, (Select(columns=gappy), Function(name="missing")))),)
+        return (Branches(chains=(scores, (Select(columns=tuple(gappy)), Function(name="missing")))),)

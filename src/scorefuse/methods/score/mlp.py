@@ -123,5 +123,5 @@ class _Network(NamedTuple):
         """Written with sigmoids: tanh(a) is 2 * sigmoid(2 * a) - 1."""
         first, second = self._layers(x)
         layer = Branches(chains=tuple((as_linear(2 * unit, units),) for unit in first))
-        output = Linear(weights=[*(2 * second).tolist(), 1 + x[-1]], bias=x[-2] - second.sum())
+        output = Linear(weights=(*(2 * second).tolist(), 1 + x[-1]), bias=x[-2] - second.sum())
         return Branches(chains=((layer, Function(name="sigmoid")), (line,))), output

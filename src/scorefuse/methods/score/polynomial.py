@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from scorefuse.base.errors import InputError
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, normalized
 from scorefuse.methods.normalize.gaps import fit_completion
@@ -19,6 +20,7 @@ from scorefuse.trials.table import Trials
 
 _ROWS = 30_000  # of each class
 _CELLS = 1 << 23  # the terms of one class's rows
+_MOST_TERMS = 2000
 _RIDGES = 10.0 ** np.arange(-4, 4.1, 0.5)
 
 
@@ -46,8 +48,13 @@ class Polynomial(Method):
         check_number("ridge", self.ridge, 1e-9, words=("auto",))
 
     def fit(self, trials: Trials, task: Task) -> Fit:
-        forms = fit_completion(self.normalize, trials)
-        rows = min(_ROWS, _CELLS // (2 * self.order * len(trials.detectors)))
+        terms = self.order + len(trials.detectors) * (2 * self.order - 1)
+        if terms > _MOST_TERMS:
+            raise InputError(
+                f"the polynomial would have {terms:,} terms, and at most {_MOST_TERMS:,} can be fitted: "
+                "lower its order, or use fewer detectors"
+            )
+        forms, rows = fit_completion(self.normalize, trials), min(_ROWS, _CELLS // terms)
         sample = normalized(forms, thinned(trials, rows))
         units = Units.of(sample.scores, balanced(sample))
         expansion = (

@@ -49,7 +49,7 @@ class Classes:
             trials, sample, selection = (
                 trials.select(columns),
                 sample.select(columns),
-                (Select(columns=columns),),
+                (Select(columns=tuple(columns)),),
             )
             units = Units(units.centre[useful], units.spread[useful])
         return cls(trials, sample.with_scores(units.standard(sample.scores)), units, selection)

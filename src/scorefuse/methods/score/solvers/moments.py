@@ -1,7 +1,7 @@
 """The expectation step of a Gaussian mixture, on rows with or without gaps."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -33,11 +33,14 @@ class _Precisions(NamedTuple):
     peaks: Floats  # each weighted component's log density at its mean
 
 
-def expect(mixture: Mixture, blocks: "list[Block] | Iterator[Block]") -> Moments:
+def expect(mixture: Mixture, blocks: "Iterable[Block]") -> Moments:
     peaks = np.log(mixture.shares) - 0.5 * np.linalg.slogdet(mixture.covariances)[1]
-    precisions = _Precisions(mixture.means, np.linalg.inv(mixture.covariances), peaks)
-    first, *others = (block.moments(precisions) for block in blocks)
-    return Moments(*map(sum, zip(*others, strict=True), first)) if others else first
+    precisions = _Precisions(mixture.means, np.asarray(np.linalg.inv(mixture.covariances), np.float64), peaks)
+    return reduce(_added, (block.moments(precisions) for block in blocks))
+
+
+def _added(a: Moments, b: Moments) -> Moments:
+    return Moments(a.likelihood + b.likelihood, a.counts + b.counts, a.sums + b.sums, a.products + b.products)
 
 
 def in_blocks(table: Floats, weights: Floats) -> "Iterator[Block]":

@@ -73,4 +73,5 @@ def _bounded_step(x: Floats, slope: Floats, curve: Floats) -> Floats:
     coupling = curve[-1, :-1] / curve[-1, -1]
     root = np.linalg.cholesky(curve[:-1, :-1] - np.outer(coupling, curve[-1, :-1]))
     weights = nnls(root.T, np.linalg.solve(root, pull[:-1] - coupling * pull[-1]), maxiter=30 * len(x))[0]
-    return np.append(weights, pull[-1] / curve[-1, -1] - coupling @ weights) - x
+    target: Floats = np.append(weights, pull[-1] / curve[-1, -1] - coupling @ weights)
+    return target - x
