@@ -25,7 +25,7 @@ FADE = 70.0  # with this many errors to learn from, the guesses weigh half as mu
 WIDTH = 0.95  # of the scatter, in standard deviations, for a class of 50 trials
 NARROWING = 0.35  # the power by which that falls as the class grows
 RIDGE = 0.1  # weak, because a model that is softer than the data drags thresholds off a clean boundary
-PRICE = 0.1  # of a detector or a term, in standard errors of the cost
+PRICE = 0.1  # of a detector, in halves of the standard error of the cost
 
 SEARCHED_ROWS = 100_000  # this many hard rows place a threshold far more finely than it matters
 MODELLED_ROWS = 15_000
