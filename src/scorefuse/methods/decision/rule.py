@@ -35,7 +35,8 @@ class Rule(Method):
     monotone
         Allow only rules in which a yes vote never counts against a trial.
     restarts
-        How many points the search starts from. By default 64, or 8 on the smoother rows of a regularised fit.
+        How many points the search starts from. By default 64, 256 on a small table, or 8 on the
+        smoother rows of a regularised fit.
     time_limit
         Seconds after which the best rule so far is returned. By default 60 for "exact", else none.
     formula

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from scorefuse.methods.decision.rule import Rule
 
 RESTARTS, SMOOTHED_RESTARTS = 64, 8
+SMALL_SEARCH = 50_000  # rows x vote patterns: up to here, four times the restarts take milliseconds
 PROOF_SECONDS = 60.0
 SEARCHED_WHOLE = 7  # from more detectors than this, a regularised rule picks only those that help
 FLAT = 0.5  # a regularised threshold is centred where the loss is within this share of a detector's price
@@ -55,14 +56,14 @@ class Found:
 
 
 def solve(method: "Rule", trials: Trials, task: Task) -> Found:
-    effort = _effort(method)
+    effort = _effort(method, trials)
     search = _Search.of(method, trials, task, effort)
     return search.placed(search.run(effort), effort)
 
 
 def solve_each(method: "Rule", trials: Trials, task: Task, costs: Sequence[Costs]) -> list[Found]:
     """A rule for each of the costs. They share sorting and smoothing, and each may take another's rule."""
-    effort = _effort(method)
+    effort = _effort(method, trials)
     shared = _Search.of(method, trials, replace(task, threads=1), effort)
     searches = [shared.priced(np.array([each.fnr_weight, each.fpr_weight])) for each in costs]
     pooled = method.search == "descent"
@@ -76,9 +77,12 @@ def solve_each(method: "Rule", trials: Trials, task: Task, costs: Sequence[Costs
     return [search.placed(each, effort) for search, each in zip(searches, found, strict=True)]
 
 
-def _effort(method: "Rule") -> Effort:
+def _effort(method: "Rule", trials: Trials) -> Effort:
     seconds = method.time_limit or (PROOF_SECONDS if method.search == "exact" else math.inf)
-    restarts = method.restarts or (SMOOTHED_RESTARTS if method.regularized else RESTARTS)
+    cheap = method.search in ("descent", "exact") and len(trials) << len(trials.detectors) <= SMALL_SEARCH
+    restarts = method.restarts or (
+        SMOOTHED_RESTARTS if method.regularized else RESTARTS * (4 if cheap else 1)
+    )
     return Effort(int(restarts), time.monotonic() + seconds)
 
 
