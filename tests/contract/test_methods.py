@@ -106,6 +106,19 @@ def test_detectors_that_only_vote_work(method):
     assert error(fit(method, votes, labels), table(method, votes), labels) < 0.2
 
 
+def test_votes_that_never_err_on_one_class_work(method):
+    scores, labels = scores_and_labels(trials=120, separation=3)
+    votes = np.where(scores > 1.5, np.inf, -np.inf)
+    assert error(fit(method, votes, labels), table(method, votes), labels) < 0.2
+
+
+@pytest.mark.parametrize("weight", [1e-9, 1e20])
+def test_weights_of_any_size_work(method, weight):
+    scores, labels = scores_and_labels(trials=120, separation=3)
+    model = fit(method, scores, labels, np.full(120, weight))
+    assert error(model, table(method, scores), labels) < 0.2
+
+
 def test_it_can_be_certified(method):
     model = fit(method, *scores_and_labels(trials=1500, separation=2.5), require="tpr>=0.9")
     scores, labels = scores_and_labels(trials=3000, seed=1, separation=2.5)

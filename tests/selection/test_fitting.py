@@ -69,3 +69,43 @@ def test_a_missing_single_score_gets_an_ordinary_fused_score():
     model = sf.FusionClassifier("best-single").fit(*scores_and_labels(detectors=1, gaps=0.1)).model_
     assert -100 < model.score([np.nan])[0] < model.threshold
     assert model.llr([np.nan])[0] == 0
+
+
+def test_the_scale_of_sampling_weights_does_not_change_the_model():
+    scores, labels = scores_and_labels()
+    weights = np.linspace(0.5, 1.5, len(labels))
+    small, large = (
+        sf.FusionClassifier("logistic").fit(scores, labels, sample_weight=scale * weights).model_.llr(scores)
+        for scale in (1e-3, 1e3)
+    )
+    assert np.allclose(small, large)
+
+
+def test_a_user_specific_certificate_promises_nothing_about_new_users():
+    scores, labels = scores_and_labels(trials=1500, separation=3)
+    users = np.arange(1500) % 50
+    classifier = sf.FusionClassifier("logistic", require="tpr>=0.8", user="who")
+    words = str(classifier.fit({"a": scores[:, 0], "who": users}, labels, groups=users).model_.certificate)
+    assert "the same users" in words
+    assert "new subjects" not in words
+
+
+def test_an_equal_error_threshold_needs_scores_of_both_classes():
+    scores, labels = scores_and_labels()
+    scores[labels == 1] = np.nan
+    with pytest.raises(sf.InputError, match="no equal-error threshold"):
+        sf.FusionClassifier("logistic", threshold="eer").fit(scores, labels)
+
+
+def test_enough_people_are_kept_for_their_pairs_to_certify():
+    def certified(seed):
+        rng = np.random.default_rng(seed)
+        scores, labels = scores_and_labels(trials=1500, seed=seed)
+        first = rng.integers(100, size=1500)
+        pairs = np.column_stack([first, np.where(labels, first, rng.integers(100, size=1500))])
+        scores += rng.normal(size=(100, 1))[pairs].sum(axis=1) / 2
+        return (
+            sf.FusionClassifier("logistic", require="fpr<=0.1").fit(scores, labels, pairs).model_.certificate
+        )
+
+    assert all(certified(seed).holds for seed in range(10))

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from scorefuse.trials.accesses import weighed
 from scorefuse.trials.arrays import as_trials
-from scorefuse.trials.splits import folds, holdout, thinned
+from scorefuse.trials.splits import folds, holdout, sampled, thinned
 from scorefuse.trials.table import SideRoles
 from tests.tables import scores_and_labels
 
@@ -25,7 +26,7 @@ def test_folds_are_stratified_and_test_each_trial_once():
 
 
 def test_a_weight_is_shared_out_like_the_trials_it_counts():
-    trials = as_trials([0.0, 1.0, 0.0, 1.0], [0, 0, 1, 1], sample_weight=[9000, 1000, 500.5, 4500])
+    trials = as_trials([0.0, 1.0, 0.0, 1.0], [0, 0, 1, 1], sample_weight=[9000, 1000, 500, 4500])
     fold = holdout(trials, 0.3, 0)
     assert np.allclose(fold.train_counts + fold.test_counts, trials.weights)
     assert np.allclose(fold.test_counts / trials.weights, 0.3, atol=0.06)
@@ -49,3 +50,32 @@ def test_thinning_keeps_the_rare_class_and_both_totals(weights):
     sample = thinned(trials, 100)
     assert (sample.labels.sum(), len(sample)) == (Y.sum(), Y.sum() + 100)
     assert (sample.positives, sample.negatives) == pytest.approx((trials.positives, trials.negatives))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 50])
+def test_a_row_with_a_sampling_weight_is_on_one_side_only(scale):
+    trials = as_trials(X, Y, sample_weight=scale * np.linspace(0.5, 3, 600))
+    splits = folds(trials, 5, 0).splits
+    assert len(splits) == 5
+    assert not any(np.logical_and(fold.train_counts, fold.test_counts).any() for fold in splits)
+
+
+def test_thinning_makes_no_copies_of_a_heavy_row():
+    trials = as_trials(X, Y, sample_weight=np.where(np.arange(600) % 50, 0.5, 400.5))
+    for sample in (thinned(trials, 100), sampled(trials, 100)):
+        assert len(np.unique(sample.scores[:, 0])) == len(sample)
+
+
+def test_a_sample_keeps_the_weights_of_a_class_that_it_keeps_whole():
+    weights = 1.0 + np.arange(600) % 3
+    sample = sampled(as_trials(X, Y, sample_weight=weights), 100)
+    assert np.array_equal(sample.counts[sample.labels], weights[Y == 1])
+    assert sample.negatives == 100
+
+
+def test_an_access_stays_whole_though_its_samples_name_several_subjects():
+    visits = np.arange(600) // 3
+    table = {"a": X[:, 0], "visit": visits}
+    trials = as_trials(table, visits % 2, groups=np.arange(600) // 4, roles=SideRoles(access="visit"))
+    for fold in folds(weighed(trials), 4, 0).splits:
+        assert not set(fold.train.ids("visit").codes) & set(fold.test.ids("visit").codes)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorefuse.base.arrays import Floats
+from scorefuse.base.arrays import Bools, Floats
 from scorefuse.metrics.curve import Curve, Points
+from scorefuse.trials.table import Trials
 
 
 class Ape(NamedTuple):
@@ -31,6 +32,20 @@ def softplus(values: Floats) -> Floats:
     return result
 
 
+def sigmoid(log_odds: Floats) -> Floats:
+    return np.exp(-softplus(-log_odds))
+
+
+def posterior(llr: Floats, trials: Trials) -> Floats:
+    """The chance of being positive, at the share of positives that `trials` have."""
+    return sigmoid(llr + math.log(trials.positives / trials.negatives))
+
+
+def log_losses(llr: Floats, labels: Bools) -> Floats:
+    """Each trial's surprise at its own label, at even odds."""
+    return softplus(np.where(labels, -llr, llr))
+
+
 def min_cllr(hull: Points) -> float:
     shares = _block_shares(hull)
     mixed = shares[:, shares.all(axis=0)]  # a block of one class costs nothing
@@ -50,7 +65,7 @@ def _block_shares(hull: Points) -> Floats:
 
 
 def ape(curve: Curve, log_odds: Floats) -> Ape:
-    priors = np.exp(-softplus(-log_odds))
+    priors = sigmoid(log_odds)
     fnr = curve.positives.below(-log_odds) / curve.positives.total
     fpr = 1 - curve.negatives.below(-log_odds) / curve.negatives.total
     least = [(prior * curve.hull.fnr + (1 - prior) * curve.hull.fpr).min() for prior in priors]

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from scorefuse.base.arrays import Bools, Floats
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import choices
 from scorefuse.metrics.binomial import Interval, check_confidence, lower_bound, upper_bound
+from scorefuse.metrics.calibration import sigmoid
 from scorefuse.metrics.costs import Costs
 from scorefuse.metrics.curve import Curve
 from scorefuse.metrics.evaluation import FIGURES, Evaluation
@@ -204,7 +204,9 @@ def _cell_edges(evaluation: Evaluation) -> Floats:
     edges = [np.array([evaluation.costs.bayes_threshold])]
     for tally in (evaluation.curve.positives, evaluation.curve.negatives):
         reach = math.log(2 * max(tally.total, len(tally.scores)))
-        shares = np.append(np.linspace(0, 1, _EVEN_CELLS + 1), expit(np.linspace(-reach, reach, _TAIL_CELLS)))
+        shares = np.append(
+            np.linspace(0, 1, _EVEN_CELLS + 1), sigmoid(np.linspace(-reach, reach, _TAIL_CELLS))
+        )
         edges.append(tally.scores if len(tally.scores) <= len(shares) else tally.quantiles(shares))
     return np.unique(np.concatenate(edges))
 

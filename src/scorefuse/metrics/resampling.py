@@ -13,8 +13,7 @@ from scorefuse.base.arrays import Floats, Ints
 from scorefuse.base.errors import InputError
 from scorefuse.metrics.binomial import Interval, check_confidence
 from scorefuse.metrics.costs import Costs
-from scorefuse.metrics.subjects import independent_size
-from scorefuse.trials.table import Trials
+from scorefuse.trials.table import Trials, independent_size
 
 MAX_REPLICATES = 1_000_000
 

@@ -16,7 +16,7 @@ from scipy.special import fdtri, ndtri, owens_t, stdtrit
 
 from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.metrics.binomial import upper_bound
-from scorefuse.trials.table import Trials
+from scorefuse.trials.table import Trials, are_counts, independent_size
 
 ASSUMED_CORRELATION = 0.5  # between a subject's scores, where the data cannot tell
 _ASSUMPTION_WEIGHT = 20.0  # the number of errors that speak as loudly as that assumption
@@ -24,16 +24,6 @@ _LEAST_INFORMATION = 0.5  # the share of the normal scale's variance that ties m
 _PAIR_ALLOWANCE = 2.0  # look-alike pairs are rare but err together, more than normal scores predict
 _MOST_DETECTORS = 16  # that are read for their correlation
 _CAUTION = 0.7  # the confidence of the upper bound that stands in for an estimated correlation
-
-
-def independent_size(weights: Floats) -> float:
-    """Whole weights count trials. Others cannot, and are worth at most Kish's effective size."""
-    total = float(weights.sum())
-    return total if are_counts(weights) else min(total, total**2 / float(np.square(weights).sum()))
-
-
-def are_counts(weights: Floats) -> bool:
-    return bool((weights == np.rint(weights)).all())
 
 
 def error_correlation(correlation: float, rate: float) -> float:

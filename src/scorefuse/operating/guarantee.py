@@ -11,12 +11,12 @@ from scorefuse.base.errors import RequirementError
 from scorefuse.base.words import percent
 from scorefuse.metrics.binomial import check_confidence, upper_bound
 from scorefuse.metrics.costs import Costs
-from scorefuse.metrics.subjects import ASSUMED_CORRELATION, Sample, are_counts
+from scorefuse.metrics.subjects import ASSUMED_CORRELATION, Sample
 from scorefuse.operating.certificate import Certificate, Evidence
 from scorefuse.operating.plan import confidence_each, trials_needed
 from scorefuse.operating.requirement import Limit, Requirement
 from scorefuse.operating.threshold import Cuts, limited_rows
-from scorefuse.trials.table import Trials
+from scorefuse.trials.table import Trials, are_counts
 
 _SLIVER = 1 / 64  # the part of a gap that lies next to the last certified score
 _WITHIN = 0.999  # a rate nearer to its limit than this share would take endless data
@@ -39,7 +39,7 @@ def certify_decisions(
         errors = float(sample.weights[wrong].sum())
         samples.append(sample)
         evidence.append(Evidence(limit, errors, sample.size, sample.subjects, size, bound))
-    return _certificate(requirement, confidence, evidence, samples)
+    return _certificate(requirement, confidence, evidence, samples, trials)
 
 
 def certify_threshold(
@@ -69,7 +69,8 @@ def certify_threshold(
         raise RequirementError(_refusal(tests, requirement, confidence, share))
     gap, threshold = _choose(cuts, allowed, requirement, costs)
     evidence = [test.evidence(gap) for test in tests]
-    return threshold, _certificate(requirement, confidence, evidence, [test.sample for test in tests])
+    samples = [test.sample for test in tests]
+    return threshold, _certificate(requirement, confidence, evidence, samples, trials)
 
 
 class _Sequence:
@@ -191,12 +192,19 @@ def _refusal(tests: Sequence[_Sequence], requirement: Requirement, confidence: f
 
 
 def _certificate(
-    requirement: Requirement, confidence: float, evidence: Sequence[Evidence], samples: Sequence[Sample]
+    requirement: Requirement,
+    confidence: float,
+    evidence: Sequence[Evidence],
+    samples: Sequence[Sample],
+    trials: Trials,
 ) -> Certificate:
-    assumptions = ["new trials come from the same population as these"]
+    known = trials.roles.user is not None  # such a model was fitted on the very users that it is tested on
+    assumptions = [f"new trials come from the same {'users' if known else 'population'} as these"]
     dependent = [sample for sample in samples if sample.dependent]
     if not dependent:
         assumptions.append("the trials are independent of each other")
+    elif known:
+        assumptions.append("subjects are independent of each other")
     else:
         assumptions.append(
             "subjects are independent of each other, and the rates are averages over new subjects"

@@ -3,7 +3,6 @@
 The trials here have one column, the fused score, which is infinite where no detector gave a usable score.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +11,13 @@ from scorefuse.base.arrays import Floats
 from scorefuse.methods.method import Fit, Task
 from scorefuse.methods.normalize.bounds import fit_bounds, supported
 from scorefuse.methods.score.solvers.regression import fit_logistic
+from scorefuse.metrics.calibration import posterior
+from scorefuse.metrics.gaps import NEVER, inside_gap
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.columns import Clip
 from scorefuse.model.forms.linear import Linear
-from scorefuse.operating.threshold import NEVER, cheapest_threshold, inside_gap
+from scorefuse.operating.threshold import cheapest_threshold
 from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
 
@@ -50,10 +51,9 @@ def _two_valued(fused: Trials, low: float, high: float) -> Linear:
     """The line through the likelihood ratios of a yes and a no, each rate smoothed by half a trial."""
     if high - low < 1e-290:  # one value, or a slope that would overflow
         return Linear(weights=(0.0,))
-    yes = fused.counts * (fused.scores[:, 0] == high)
-    tpr = (yes[fused.labels].sum() + 0.5) / (fused.positives + 1)
-    fpr = (yes[~fused.labels].sum() + 0.5) / (fused.negatives + 1)
-    on_yes, on_no = math.log(tpr / fpr), math.log((1 - tpr) / (1 - fpr))
+    cells = np.bincount(2 * fused.labels + (fused.scores[:, 0] == high), fused.counts, 4).reshape(2, 2) + 0.5
+    negative, positive = np.log(cells / cells.sum(axis=1, keepdims=True))
+    on_no, on_yes = (positive - negative).tolist()
     slope = (on_yes - on_no) / (high - low)
     return Linear(weights=(slope,), bias=on_no - slope * low)
 
@@ -73,7 +73,7 @@ def cost_threshold(fit: Fit, calibration: Chain, fused: Trials, task: Task) -> f
     def cheapest(part: Trials) -> float:
         # The last form only bounds the ratio, which would blur it here.
         llr = transform(calibration[:-1], part, task.threads)[:, 0]
-        chance = 0.5 + 0.5 * np.tanh((llr + math.log(fused.positives / fused.negatives)) / 2)
+        chance = posterior(llr, fused)
         positive = trust * part.labels + (1 - trust) * chance
         saved, lost = task.costs.fnr_weight / fused.positives, task.costs.fpr_weight / fused.negatives
         return cheapest_threshold(part.scores[:, 0], part.counts * (positive * saved - (1 - positive) * lost))

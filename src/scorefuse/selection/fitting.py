@@ -15,12 +15,12 @@ from scorefuse.methods.registry import name_of
 from scorefuse.metrics.evaluation import Evaluation
 from scorefuse.model.model import Model
 from scorefuse.operating.threshold import threshold_meeting
-from scorefuse.selection.deciding import as_fused, cost_threshold, fit_calibration
+from scorefuse.selection.deciding import cost_threshold, fit_calibration
 from scorefuse.selection.directions import learn_lower
 from scorefuse.selection.job import Job
 from scorefuse.trials.accesses import counted, weighted_rows
 from scorefuse.trials.splits import Fold, folds
-from scorefuse.trials.table import Trials
+from scorefuse.trials.table import Trials, are_counts
 
 _CALIBRATION_FOLDS = 4
 _SMALL = 2000
@@ -38,7 +38,7 @@ def fit_model(trials: Trials, job: Job) -> Fitted:
     if np.isnan(trials.scores[0]).all() and np.isnan(trials.scores).all():
         raise InputError("every score is missing")
     if job.task.requirement is None or job.confidence is None:
-        job = directed(job, trials)
+        trials, job = trials.at_their_worth(), directed(job, trials)
         fit = fuse(trials, job)
         return Fitted(freeze(fit, trials, job), fit.details)
     from scorefuse.selection.reserve import reserve  # loads SciPy, which other fits can do without
@@ -57,7 +57,7 @@ def fit_certified(train: Trials, kept: Trials, job: Job) -> Fitted:
     assert requirement is not None and confidence is not None
     job = directed(job, train)
     target = aim(requirement, confidence, weighted_rows(kept))
-    fit = fuse(train, replace(job, task=replace(job.task, requirement=target)))
+    fit = fuse(train.at_their_worth(), replace(job, task=replace(job.task, requirement=target)))
     fused = _fused(fit, kept, job)
     share = 1 / (1 + (train.positives + train.negatives) / (kept.positives + kept.negatives))
     threshold, certificate = certify_threshold(
@@ -109,7 +109,7 @@ def canonical(trials: Trials) -> Trials:
     """Spell out a small table's repeats and sort it, so that its splits depend on its content alone."""
     if trials.roles.names or trials.positives + trials.negatives > _SMALL or len(trials) > _SMALL:
         return trials
-    if trials.weights is not None and not np.any(trials.weights % 1):
+    if trials.weights is not None and are_counts(trials.weights):
         trials = replace(trials.take(np.arange(len(trials)).repeat(trials.weights.astype(int))), weights=None)
     order = np.lexsort((trials.labels, *trials.scores.T))
     return trials if np.all(order[1:] > order[:-1]) else trials.take(order)
@@ -150,7 +150,7 @@ def _scores(fit: Fit, trials: Trials, job: Job) -> Floats:
 
 
 def _fused(fit: Fit, trials: Trials, job: Job) -> Trials:
-    return weighted_rows(as_fused(trials, _scores(fit, trials, job)))
+    return weighted_rows(trials.with_scores(_scores(fit, trials, job)))
 
 
 def _out_of_fold(fit: Fit, trials: Trials, job: Job) -> Trials:
@@ -164,9 +164,11 @@ def _out_of_fold(fit: Fit, trials: Trials, job: Job) -> Trials:
         return _scores(fuse(fold.train, alone), fold.test, alone)
 
     scores = np.concatenate(thread_map(held_out, parts.splits, job.task.threads))
-    return weighted_rows(as_fused(parts.tested, scores))
+    return weighted_rows(parts.tested.with_scores(scores))
 
 
 def _equal_error_threshold(fused: Trials) -> float:
     scored = fused.take(np.isfinite(fused.scores[:, 0]))
+    if not (scored.positives and scored.negatives):
+        raise InputError("there is no equal-error threshold: no trial of one class has a usable score")
     return Evaluation.of(scored, scored.scores[:, 0]).crossing.threshold

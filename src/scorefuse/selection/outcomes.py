@@ -12,10 +12,10 @@ from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.base.errors import RequirementError
 from scorefuse.base.threads import thread_map
 from scorefuse.metrics.costs import Costs
+from scorefuse.metrics.gaps import NEVER
 from scorefuse.metrics.rates import Rates, count_rates
 from scorefuse.model.model import Model
 from scorefuse.model.outputs import Output
-from scorefuse.operating.threshold import NEVER
 from scorefuse.selection.fitting import fit_model
 from scorefuse.selection.job import Job
 from scorefuse.trials.accesses import weighed, weighted_rows
@@ -106,7 +106,7 @@ def validate(parts: Folds, job: Job) -> Validation:
 def _source(parts: Folds) -> str:
     trials = parts.splits[0].trials
     how = "one split" if len(parts.splits) == 1 else f"{len(parts.splits)}-fold cross-validation"
-    by = " by subject" if trials.groups is not None and trials.roles.user is None else ""
+    by = " by subject" if trials.splits_by_subject else ""
     return f"held-out trials ({how}{by})"
 
 

@@ -2,13 +2,16 @@
 
 import math
 
+import numpy as np
+
 from scorefuse.base.errors import RequirementError
 from scorefuse.base.words import percent
+from scorefuse.metrics.subjects import ASSUMED_CORRELATION, Sample
 from scorefuse.operating.plan import confidence_each, trials_needed
 from scorefuse.operating.requirement import Limit, Requirement
 from scorefuse.operating.threshold import limited_rows
 from scorefuse.trials.splits import Fold, holdout
-from scorefuse.trials.table import Trials
+from scorefuse.trials.table import Trials, independent_size
 
 _LEAST, _USUAL, _MOST = 0.3, 0.5, 0.8  # shares of the trials
 _AMPLE = 30  # times the bare minimum, at which a guarantee costs little
@@ -17,13 +20,12 @@ _AMPLE = 30  # times the bare minimum, at which a guarantee costs little
 def reserve(trials: Trials, requirement: Requirement, confidence: float, seed: int) -> Fold:
     """Split by the counts alone, never the scores, so that the test stays exact."""
     each = confidence_each(requirement, confidence)
-    bare = 0.0
     for limit in requirement.limits:
-        needed, held = trials_needed(limit, each), float(trials.counts[limited_rows(trials, limit)].sum())
+        needed = trials_needed(limit, each)
+        held = independent_size(trials.counts[limited_rows(trials, limit)])
         if needed > _MOST * held:
             raise RequirementError(_too_few(limit, needed, held, confidence, each))
-        bare = max(bare, needed / max(held, 1))
-    share = max(min(max(_AMPLE * bare, _LEAST), _USUAL), min(math.ceil(20.5 * bare) / 20, _MOST))
+    share = max(_share(trials, limit, trials_needed(limit, each)) for limit in requirement.limits)
     split = holdout(trials, share, seed)
     if split is None:
         raise RequirementError(
@@ -31,6 +33,16 @@ def reserve(trials: Trials, requirement: Requirement, confidence: float, seed: i
             "so that some can be kept from fitting"
         )
     return split
+
+
+def _share(trials: Trials, limit: Limit, needed: int) -> float:
+    """The share of the trials, or of their subjects, to keep for one limit."""
+    sample = Sample.of(trials, limited_rows(trials, limit))
+    bare = needed / max(sample.expected_size(limit.most, ASSUMED_CORRELATION), 1)
+    ample = _AMPLE * bare
+    if sample.groups is not None and np.any(sample.groups[:, 0] != sample.groups[:, -1]):
+        bare, ample = math.sqrt(bare), math.sqrt(ample)  # a pair is kept only if both its people are
+    return max(min(max(ample, _LEAST), _USUAL), min(math.ceil(20.5 * bare) / 20, _MOST))
 
 
 def _too_few(limit: Limit, needed: int, held: float, confidence: float, each: float) -> str:

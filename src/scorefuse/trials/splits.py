@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats, Ints
-from scorefuse.trials.table import Codes, Trials
+from scorefuse.trials.table import Trials
 
 _HOLDOUT_PARTS = 20
+_MOST_REPEATS = 2.0**53  # whole numbers are exact up to here
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +69,27 @@ def holdout(trials: Trials, share: float, seed: int) -> Fold | None:
 
 def thinned(trials: Trials, per_class: int) -> Trials:
     """At most `per_class` rows of each class, evenly spread and weighted to stand for the rest."""
-    if len(trials) <= per_class:
+    if (sample := _drawn(trials, per_class)) is None:
         return trials
+    each = trials.positives / (sample.positives or 1), trials.negatives / (sample.negatives or 1)
+    return replace(sample, weights=sample.counts * np.where(sample.labels, *each), reweighted=True)
+
+
+def sampled(trials: Trials, per_class: int) -> Trials:
+    """A smaller table to validate on, whose rows count only for themselves and not for those left out."""
+    drawn = None if trials.roles.access is not None else _drawn(trials, per_class)
+    if drawn is None:
+        return trials
+    return replace(drawn, weights=None) if np.all(drawn.counts == 1) else drawn
+
+
+def _drawn(trials: Trials, per_class: int) -> Trials | None:
+    """Draw from each class of over `per_class` rows, weighing a row by its draws. None if there is none."""
+    if len(trials) <= per_class:
+        return None
     classes = [np.flatnonzero(trials.labels), np.flatnonzero(~trials.labels)]
     if max(map(len, classes)) <= per_class:
-        return trials
+        return None
     # Steps of the golden ratio spread evenly, and cannot fall in step with a table's own period.
     spots = np.sort(np.arange(per_class) * 0.6180339887498949 % 1)
     rows, weights = [], []
@@ -80,20 +97,18 @@ def thinned(trials: Trials, per_class: int) -> Trials:
         if len(members) <= per_class:
             rows.append(members)
             weights.append(np.ones(len(members)) if trials.weights is None else trials.weights[members])
-        elif trials.weights is None:
-            rows.append(members[(spots * len(members)).astype(np.int64)])
-            weights.append(np.full(per_class, len(members) / per_class))
+            continue
+        if trials.weights is None:
+            places = (spots * len(members)).astype(np.int64)
         else:
             running = np.cumsum(trials.weights[members])
-            rows.append(members[np.searchsorted(running, spots * running[-1], side="right")])
-            weights.append(np.full(per_class, running[-1] / per_class))
-    return replace(trials.take(np.concatenate(rows)), weights=np.concatenate(weights), reweighted=True)
-
-
-def sampled(trials: Trials, per_class: int) -> Trials:
-    """A smaller table to validate on. It has no weights, which would pass for repeats of its rows."""
-    sample = trials if trials.roles.access is not None else thinned(trials, per_class)
-    return sample if sample is trials else replace(sample, weights=None)
+            places = np.searchsorted(running, spots * running[-1], side="right")
+        places, draws = np.unique(places, return_counts=True)  # a copy of a row could land in another fold
+        rows.append(members[places])
+        weights.append(draws.astype(np.float64))
+    return replace(
+        trials.take(np.concatenate(rows)), weights=np.concatenate(weights), reweighted=not trials.has_repeats
+    )
 
 
 def _part(trials: Trials, counts: Bools | Floats) -> Trials:
@@ -134,18 +149,21 @@ class _Deal:
 
     @classmethod
     def _of_rows(cls, trials: Trials, count: int, rng: np.random.Generator) -> "_Deal":
-        parts = max(1, min(count, int(min(trials.positives, trials.negatives))))
+        repeated = trials.has_repeats
+        held = trials.counts if repeated else trials.counts > 0
+        parts = max(1, int(min(count, held[trials.labels].sum(), held[~trials.labels].sum())))
         strata = trials.labels.view(np.int8) if trials.kinds is None else trials.kinds.codes
         if trials.roles.user is not None:
-            strata = _codes(trials, trials.roles.user) + trials.labels * (len(trials) + 1)
+            strata = trials.ids(trials.roles.user).codes + trials.labels * (len(trials) + 1)
         shuffled = rng.permutation(len(trials))
         part_of = np.empty(len(trials), dtype=np.int64)
         part_of[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(len(trials)) % parts
-        if trials.weights is None or trials.reweighted or trials.weights.max() < 2:
+        if not repeated:
             return cls(trials, parts, part_of[:, None])
-        repeats = np.maximum(np.floor(trials.weights) - 1, 0)
+        repeats = np.clip(trials.counts - 1, 0, _MOST_REPEATS)
         shares = rng.multinomial(repeats.astype(np.int64), np.full(parts, 1 / parts)).astype(np.float64)
-        shares[np.arange(len(trials)), part_of] += trials.weights - repeats
+        shares[np.arange(len(trials)), part_of] += trials.counts > 0
+        shares *= (trials.counts / (repeats + 1))[:, None]  # 1, but for counts beyond the most
         return cls(trials, parts, part_of[:, None], shares)
 
     def fold(self, tested: Bools) -> Fold:
@@ -155,19 +173,15 @@ class _Deal:
         return Fold(self.trials, ~(first | last), first & last)  # a pair across the split is on neither side
 
 
-def _codes(trials: Trials, name: str) -> Ints:
-    column = trials.side[name]
-    assert isinstance(column, Codes)
-    return column.codes
-
-
 def _units(trials: Trials) -> Ints | None:
-    """What must stay together. A user-specific model serves known users, so it is split within them."""
-    if trials.groups is not None and trials.roles.user is None:
-        return trials.groups
-    if trials.roles.access is not None:
-        return _codes(trials, trials.roles.access)[:, None] + 1
-    return None
+    """What must stay together. An access goes with the subjects of its first sample, which has its weight."""
+    groups = trials.groups if trials.splits_by_subject else None
+    if trials.roles.access is None:
+        return groups
+    _, first, access = np.unique(
+        trials.ids(trials.roles.access).codes, return_index=True, return_inverse=True
+    )
+    return access[:, None] if groups is None else groups[first][access]
 
 
 def _in_rounds(order: Ints, parts: int, rng: np.random.Generator) -> Ints:

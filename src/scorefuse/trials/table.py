@@ -59,6 +59,12 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def ids(self, name: str | None) -> Codes:
+        """The side column of users or of accesses, by its name in `roles`."""
+        column = self.side[name or ""]
+        assert isinstance(column, Codes)
+        return column
+
     def take(self, rows: Rows) -> Self:
         side = {name: column[rows] for name, column in self.side.items()}
         return replace(self, scores=self.scores[rows], side=side)
@@ -99,6 +105,28 @@ class Trials(Inputs):
     def negatives(self) -> float:
         return self._total(~self.labels)
 
+    @property
+    def splits_by_subject(self) -> bool:
+        """A user-specific model serves known users, so its trials are split within them."""
+        return self.groups is not None and self.roles.user is None
+
+    @cached_property
+    def has_repeats(self) -> bool:
+        """Whether some row stands for several independent trials."""
+        if self.weights is None or self.reweighted:
+            return False
+        return bool(self.weights.max(initial=0) > 1) and are_counts(self.weights)
+
+    def at_their_worth(self) -> Self:
+        """Scale a class's sampling weights to its effective size, as a fit takes their sum for evidence."""
+        if self.weights is None or self.reweighted or are_counts(self.weights):
+            return self
+        weights = self.weights.copy()
+        for side in (self.labels, ~self.labels):
+            if not are_counts(own := weights[side]):
+                weights[side] = own / own.sum() * _kish_size(own)
+        return replace(self, weights=weights, reweighted=True)
+
     def _total(self, rows: Bools) -> float:
         return float(np.count_nonzero(rows) if self.weights is None else self.weights[rows].sum())
 
@@ -118,3 +146,19 @@ class Trials(Inputs):
             same = table.shape[1] == len(self.detectors)
             names = self.detectors if same else [f"x{column}" for column in range(table.shape[1])]
         return replace(self, scores=table, detectors=tuple(names))
+
+
+def are_counts(weights: Floats) -> bool:
+    """Whole weights count repeated trials. Others are sampling weights."""
+    return bool((weights == np.rint(weights)).all())
+
+
+def independent_size(weights: Floats) -> float:
+    """The number of trials that weights are worth: for sampling weights, at most Kish's effective size."""
+    total = float(weights.sum())
+    return total if are_counts(weights) else min(total, _kish_size(weights))
+
+
+def _kish_size(weights: Floats) -> float:
+    relative = weights / weights.max()
+    return float(relative.sum() ** 2 / np.square(relative).sum())

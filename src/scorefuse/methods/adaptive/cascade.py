@@ -18,7 +18,7 @@ from scorefuse.methods.score.options import check_number
 from scorefuse.methods.score.solvers.weighting import balanced
 from scorefuse.model.forms.cascade import MAX_STAGES, Stage, Stages, StagesMargin
 from scorefuse.model.forms.columns import Select
-from scorefuse.trials.splits import thinned
+from scorefuse.trials.splits import sampled
 from scorefuse.trials.table import Trials
 
 # Scores of each class that are used, over all detectors: to compare orders, and then to fit the best.
@@ -63,12 +63,13 @@ class Cascade(Wrapper):
         if width > MAX_STAGES:
             raise InputError(f"a cascade takes up to {MAX_STAGES} detectors, not {width:,}")
         prices = self._prices(trials.detectors)
+        # Rows count only for themselves, so that exits are no bolder than those rows can support.
         plans = _Plans(
-            self.inner, _sample(trials, min(_FIT_ROWS, _FIT_SCORES // width)), task, prices, self.tolerance
+            self.inner, sampled(trials, min(_FIT_ROWS, _FIT_SCORES // width)), task, prices, self.tolerance
         )
         if self.order is not None:
             return plans.fit(tuple(_position(name, trials.detectors) for name in self.order))
-        sample = _sample(plans.trials, _SEARCH_SCORES // width)
+        sample = sampled(plans.trials, _SEARCH_SCORES // width)
         search = plans if sample is plans.trials else replace(plans, trials=sample, fused={})
         return plans.fit(min(candidate_orders(sample, prices), key=search.price))
 
@@ -85,15 +86,6 @@ class Cascade(Wrapper):
                 f"there are {len(prices)} prices for {len(detectors)} detectors: {listed(detectors)}"
             )
         return prices
-
-
-def _sample(trials: Trials, per_class: int) -> Trials:
-    """Some rows that count only for themselves, so that exits are no bolder than those rows can support."""
-    sample = thinned(trials, per_class)
-    if sample is trials:
-        return trials
-    kept = np.bincount(sample.labels) / np.bincount(trials.labels)
-    return replace(sample, weights=sample.counts * kept.take(sample.labels))
 
 
 def _position(name: str, detectors: tuple[str, ...]) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from scorefuse.base.arrays import Floats
 from scorefuse.methods.method import Task
+from scorefuse.metrics.calibration import posterior
 from scorefuse.metrics.costs import Costs
 from scorefuse.operating.requirement import Requirement
 from scorefuse.operating.threshold import Cuts
@@ -67,8 +68,7 @@ class Target:
 
     @cached_property
     def _chance(self) -> Floats:
-        log_odds = self.parallel + math.log(self.trials.positives / self.trials.negatives)
-        return np.exp(-np.logaddexp(0, -log_odds))
+        return posterior(self.parallel, self.trials)
 
     @cached_property
     def _parallel_gain(self) -> float:

@@ -16,7 +16,6 @@ from scorefuse.methods.adaptive.wrapping import (
     behind,
     calibrated,
     check_role,
-    ids,
     per_sample,
     without,
 )
@@ -137,8 +136,11 @@ class UserLda(Method):
         """The log ratio of the two densities, expanded around the point midway between their means."""
         half = (positives.means - negatives.means) / 2
         covariances = np.array([negatives.covariances, positives.covariances])
-        if not self._curved:
-            covariances[:] = covariances.mean(axis=0)
+        # A class with few trials, or none that differ, borrows the shape that both classes share.
+        sizes = np.array([trials.negatives, trials.positives])
+        borrowed = 0 if self.shrinkage == 0 else half.shape[1] + 1
+        own, shared = self._curved * sizes / (sizes + borrowed), covariances.mean(axis=0)
+        covariances = shared + own[:, None, None, None] * (covariances - shared)
         low, high = np.linalg.inv(covariances)
         log_sizes = np.linalg.slogdet(covariances)[1]
         bend = (low - high) / 2
@@ -164,7 +166,7 @@ class UserQda(UserLda):
 
 
 def _moments(scores: Floats, trials: Trials) -> tuple[Moments, Moments]:
-    users = ids(trials, trials.roles.user)
+    users = trials.ids(trials.roles.user)
     negatives, positives = (
         Moments.of(scores[side], users.codes[side], trials.counts[side], len(users.levels))
         for side in (~trials.labels, trials.labels)
@@ -181,7 +183,7 @@ def _shrunk(moments: tuple[Moments, Moments], shrinkage: float | None) -> list[t
 
 
 def _users(trials: Trials) -> dict[str, Any]:
-    return {"column": trials.roles.user, "users": ids(trials, trials.roles.user).levels}
+    return {"column": trials.roles.user, "users": trials.ids(trials.roles.user).levels}
 
 
 def _check_shrinkage(shrinkage: float | None) -> None:
@@ -191,7 +193,7 @@ def _check_shrinkage(shrinkage: float | None) -> None:
 
 def _check_size(method: Method, trials: Trials, per_user: int) -> None:
     check_role(method, trials, "user")
-    users = len(ids(trials, trials.roles.user).levels)
+    users = len(trials.ids(trials.roles.user).levels)
     if users * per_user > MAX_NUMBERS:
         raise InputError(
             f"column {trials.roles.user!r} holds {users:,} users, but with {len(trials.detectors)} detectors "

@@ -9,9 +9,10 @@ import numpy as np
 from scorefuse.base.arrays import Floats, Ints
 from scorefuse.base.threads import thread_map
 from scorefuse.base.words import percent
-from scorefuse.methods.adaptive.wrapping import FOLDS, Columns, cross_fitted, ids
+from scorefuse.methods.adaptive.wrapping import FOLDS, Columns, cross_fitted
 from scorefuse.methods.method import Task
 from scorefuse.methods.score.logistic import Logistic
+from scorefuse.metrics.calibration import log_losses
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.trials.splits import folds, thinned
@@ -58,7 +59,7 @@ def choose(propose: Proposer, trials: Trials, task: Task, caution: float = 2.0) 
         # The samples of an access are one observation, and so is a row that stands for several.
         access = trials.roles.access
         units = (
-            np.concatenate([ids(test, access).codes for test in tests]) if access else np.arange(len(tested))
+            np.concatenate([test.ids(access).codes for test in tests]) if access else np.arange(len(tested))
         )
 
         def losses(chains: Sequence[Chain]) -> Floats:
@@ -74,8 +75,7 @@ def choose(propose: Proposer, trials: Trials, task: Task, caution: float = 2.0) 
 def _losses(trials: Trials, task: Task) -> Floats:
     """Each trial's log loss, per count, with the classes weighted equally."""
     llr = transform(Logistic().fit(trials, task).forms, trials)[:, 0]
-    sizes = np.where(trials.labels, trials.positives, trials.negatives)
-    return np.asarray(np.logaddexp(0, np.where(trials.labels, -llr, llr)) / sizes)
+    return log_losses(llr, trials.labels) / np.where(trials.labels, trials.positives, trials.negatives)
 
 
 def _clear_winner(losses: Floats, trials: Trials, units: Ints, caution: float) -> tuple[int, float]:

@@ -14,7 +14,7 @@ from scorefuse.methods.score.logistic import Logistic
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.trials.splits import Fold, folds
-from scorefuse.trials.table import Codes, SideRoles, Trials
+from scorefuse.trials.table import SideRoles, Trials
 
 Role: TypeAlias = Literal["user", "quality", "access"]
 
@@ -66,17 +66,11 @@ def without(trials: Trials, role: Role) -> Trials:
     return replace(trials, roles=left)
 
 
-def ids(trials: Trials, name: str | None) -> Codes:
-    column = trials.side[name or ""]
-    assert isinstance(column, Codes)
-    return column
-
-
 def per_sample(trials: Trials) -> Trials:
     """Share each access's weight among its samples, instead of holding it on the first."""
     if trials.roles.access is None:
         return trials
-    codes = ids(trials, trials.roles.access).codes
+    codes = trials.ids(trials.roles.access).codes
     return replace(trials, weights=np.bincount(codes, trials.counts)[codes] / np.bincount(codes)[codes])
 
 
