@@ -64,8 +64,11 @@ def measure(folder, model, trials):
         "apply": ("-m", "scorefuse", "apply", model, source, "-o", output),
         "copy": ("-c", COPY, source, output),
     }.items():
-        found[name] = run_process(*arguments)[:2]
-        output.unlink()
+        runs = []
+        for _ in range(2):  # the first writer also pays for growing the system's file cache
+            runs.append(run_process(*arguments)[:2])
+            output.unlink()
+        found[name] = min(runs)
     return found
 
 

@@ -25,6 +25,8 @@ from scorefuse.trials.roles import model_inputs
 from scorefuse.trials.sourced import Table, check_same_columns
 from scorefuse.trials.table import Codes, Inputs
 
+_SLICE = 1 << 17  # Polars' writer queues a few frames per thread, whatever their size
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -143,7 +145,7 @@ def apply_to_files(
         nonlocal total
         for frame, counts in results:
             total += counts
-            yield frame
+            yield from frame.iter_slices(_SLICE)
 
     writing.write_batches(frames(), output, format)
     renamed = (

@@ -80,7 +80,9 @@ class Survey:
         columns = [
             name for name in head.frame.columns if name in named or content(head, name) != "row numbers"
         ]
-        found = list(parts.map("Sampling", partial(_sample, roles, parts.rows, {}), columns))
+        found = list(
+            parts.map("Sampling", partial(_sample, roles, per_class(len(columns)) / parts.rows, {}), columns)
+        )
         counts, drawn = Counter[_Stratum](), Counter[_Stratum]()
         for each in found:
             counts.update(each.counts)
@@ -90,7 +92,7 @@ class Survey:
             drawn[stratum] < min(count, most) / 2 for stratum, count in counts.items()
         ):  # as if sorted by label
             rates = {stratum: most / count for stratum, count in counts.items()}
-            found = list(parts.map("Sampling", partial(_sample, roles, parts.rows, rates), columns))
+            found = list(parts.map("Sampling", partial(_sample, roles, 0.0, rates), columns))
         return cls(
             parts, Drawn.joined((each.drawn for each in found), parts), sum(each.rows for each in found)
         )
@@ -115,7 +117,12 @@ class Survey:
 
 def per_class(columns: int, classes: int = 2) -> int:
     """The rows of each label or kind in a sample: fewer if the table is wide, or has many kinds."""
-    return min(PER_CLASS, _CELLS_PER_CLASS // columns) // math.ceil(classes / 4)
+    return min(PER_CLASS, _CELLS_PER_CLASS // columns) // _crowding(classes)
+
+
+def _crowding(classes: int) -> int:
+    """Many kinds share the room of four."""
+    return math.ceil(classes / 4)
 
 
 class _Sampled(NamedTuple):
@@ -125,12 +132,12 @@ class _Sampled(NamedTuple):
     taken: dict[_Stratum, int]
 
 
-def _sample(roles: Roles, total: int, rates: Mapping[_Stratum, float], part: int, table: Table) -> _Sampled:
-    """Take each stratum's share in `rates`, or else this part's share of a sample from `total` rows."""
+def _sample(roles: Roles, rate: float, rates: Mapping[_Stratum, float], part: int, table: Table) -> _Sampled:
+    """Take each stratum's share in `rates`, or else up to `rate` times the part's rows."""
     strata, name = _strata(table, roles), table.find(roles.weight or "sample_weight")
     weights = None if name is None else weights_of(table, name)
     rng, shares = np.random.default_rng(part), np.zeros(len(table))
-    even = per_class(table.frame.width, len(strata)) * len(table) / total
+    even = rate * len(table) / _crowding(len(strata))
     counts, taken = {}, {}
     for stratum, members in strata.items():
         if weights is not None and weights[members].any():

@@ -10,7 +10,7 @@ from scorefuse.base.arrays import Floats
 from scorefuse.model import elementary
 from scorefuse.model.program import Program
 
-_BLOCK = 8192  # trials at a time, so that the steps stay in the cache
+_BLOCK = 16384  # trials at a time, so that the steps stay in the cache
 
 
 def _exp(x: Floats) -> Any:
@@ -44,7 +44,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "sqrt": np.sqrt,
     "min": np.minimum,
     "max": np.maximum,
-    "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "clip": lambda x, low, high: x.clip(low, high),
     "blank": lambda x, code: np.where(x == code, np.nan, x),
     "ge": np.greater_equal,
     "gt": np.greater,
