@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test paper bench docs
+.PHONY: demo test test-oldest paper bench docs
 
 demo: .venv/.run
 	$(BIN)/python examples/demo.py build/demo
@@ -12,6 +12,14 @@ test: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+
+# The oldest versions that pyproject.toml allows, in an environment of their own.
+test-oldest: .venv/.run
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct -e ".[onnx,sql,dask]"
+	$(BIN)/uv pip install --quiet --python build/oldest --group test
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 build/oldest/bin/pytest -q -n auto --ignore tests/project --ignore tests/paper
 
 paper: .venv/.bench
 	$(BIN)/python -m paper

@@ -85,3 +85,9 @@ def test_region_axes_can_be_chosen_and_their_names_stay_text(data, ax):
     assert set(NAMES[2:4]) <= set(texts(ax))
     with pytest.raises(sf.InputError, match="must be two of"):
         sf.plot.decision_region(model, data[0], scores, detectors=NAMES[:2], ax=ax)
+
+
+def test_few_trials_of_whole_scores_share_even_bins():
+    ages = np.arange(25, 85)
+    edges = sf.plot.distributions(ages % 2, ages).patches[0].get_data().edges
+    assert np.array_equal(edges, np.arange(24.5, 85, 5))

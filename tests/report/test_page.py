@@ -143,3 +143,11 @@ def test_the_report_does_without_pyplot(fitted, tmp_path):
     code = "import sys, scorefuse.cli; sys.exit(scorefuse.cli.main() or 'matplotlib.pyplot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True).returncode == 0
     assert (tmp_path / "r").exists()
+
+
+def test_command_line_hints_stay_out_of_the_page(cli, table, tmp_path):
+    table.write_csv(tmp_path / "scores.csv")
+    status, _, told = cli("evaluate", tmp_path / "scores.csv", "--report", tmp_path / "page.html")
+    page = words((tmp_path / "page.html").read_text("utf-8"))
+    assert status == 0 and "--group none" in told and "--lower" in told
+    assert "Looks reversed" in page and "--group none" not in page and "--lower" not in page

@@ -36,7 +36,7 @@ def test_ordinary_detectors_raise_no_doubt(column, lower):
     ("column", "lower", "words"),
     [
         (-OTHER, None, "reversed, as positives score lower"),
-        (OTHER, ["b"], "though --lower names it"),
+        (OTHER, ["b"], "though lower was stated"),
         (np.full(600, 3.0), None, "no information: 'b' (always 3)"),
         (np.full(600, np.nan), None, "no scores"),
         (np.exp(GOOD), None, "'b' (as 'good')"),

@@ -15,11 +15,19 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or would replace an input."""
-    target = Path(path)
+    try:
+        _check(Path(path), inputs)
+    except OSError as error:  # such as a name that is too long, or a folder that is closed to this user
+        raise InputError(f"cannot use {error.filename}: {error.strerror}") from error
+
+
+def _check(target: Path, inputs: Iterable[PathLike]) -> None:
     if not target.parent.is_dir():
         raise InputError(f"cannot write {target}: the folder {target.parent} does not exist")
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {target}: it is a folder or a device, not a file")
+    if not os.access(Path(os.path.realpath(target)).parent, os.W_OK):
+        raise InputError(f"cannot write {target}: its folder is read-only")
     for source in map(Path, inputs):
         if source.is_dir() and source.resolve() in target.resolve().parents:
             raise InputError(f"cannot write {target}: it is inside the input folder {source}")

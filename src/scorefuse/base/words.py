@@ -1,13 +1,17 @@
 """Numbers and names as they appear in messages."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
-def percent(rate: float) -> str:
-    """Three significant digits of the distance from 0% or 100%, so that 99.996% is not shown as 100%."""
+def percent(rate: float, brief: bool = False) -> str:
+    """Three significant digits of the distance from 0% or 100%, so that 99.996% is not shown as 100%.
+
+    `brief` keeps two of the distance from 100%, which is all that a measured rate has to tell.
+    """
     if 0.9 < rate < 1:
-        return f"{100 - float(f'{100 * (1 - rate):.3g}'):.12g}%"
+        return f"{100 - float(f'{100 * (1 - rate):.{2 if brief else 3}g}'):.12g}%"
     return f"{100 * rate:.3g}%"
 
 
@@ -23,6 +27,11 @@ def choices(wrong: str, names: Iterable[str]) -> str:
     known = list(names)
     near = get_close_matches(wrong[:200], known, n=1, cutoff=0.75)
     return f"did you mean {near[0]!r}?" if near else f"choose from {listed(known, most=40)}"
+
+
+def without_hints(text: str) -> str:
+    """Leave out advice such as '(--group none turns this off)', for a reader with no command to give."""
+    return re.sub(r" \(--[a-z][^()]*\)", "", text)
 
 
 def printable(text: str) -> str:

@@ -1,13 +1,19 @@
 """The `scorefuse` command: it parses, calls and prints. A command's module loads only when it runs."""
 
+import errno
+import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
 
 from scorefuse.base.errors import InputError, RequirementError
 from scorefuse.cli.output import progress_bars, tell
+from scorefuse.cli.parsing import complaint, telling_default
 
 COMMANDS = {
     "fit": "Fuse a table's detectors into a model, and say how it does on new trials.",
@@ -30,7 +36,7 @@ def _app() -> App:
         help="Fuse several detectors' scores into one decision that meets a cost or an error limit.",
         help_format="plaintext",
         help_epilogue="Exit status: 0 done; 2 bad input; 3 the requirement cannot be met or certified.",
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), show_default=telling_default),
         suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
@@ -39,19 +45,53 @@ def _app() -> App:
     return app
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, raised like Ctrl-C so that half-written files are removed and workers stopped."""
+
+
+@contextmanager
+def _orderly_termination() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():  # only that one may take signals
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _discard_output() -> None:
+    """Keep Python from trying again to flush it on leaving."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name such as µg/L must not stop a narrow terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with progress_bars():
+        with _orderly_termination(), progress_bars():
             _app()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
-    except (CycloptsError, InputError, RequirementError) as error:
+    except CycloptsError as error:
+        tell([f"scorefuse: {complaint(error)}"])
+        return 2
+    except (InputError, RequirementError) as error:
         tell([f"scorefuse: {error}"])
         return 3 if isinstance(error, RequirementError) else 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         tell(["scorefuse: interrupted"])
-        return 130
+        return 143 if isinstance(stop, _Terminated) else 130
     except BrokenPipeError:  # as in `scorefuse ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
+    except OSError as error:  # such as a full disk, or a name that is too long
+        tell([f"scorefuse: {error}"])
+        if error.errno == errno.ENOSPC:
+            _discard_output()
+        return 2
     return 0

@@ -40,7 +40,7 @@ def certify(
     if requirement is None:
         raise InputError(f"{model} was fitted without a requirement: give one, such as --require 'tpr>=0.98'")
     usual = frozen.certificate.confidence if frozen.certificate else 0.95
-    level = usual if confidence is None else number("--confidence", confidence, "95%")
+    level = usual if confidence is None else number("--confidence", confidence)
     roles = roles_of(frozen, columns)
     data = Labelled.read(files, reading, roles, optional=columns.group is None, both_classes=False)
     outcome = outcome_of(frozen, data.trials, "fresh trials")

@@ -15,7 +15,7 @@ def join(
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     to: str | None = None,
     label: str | None = None,
-    reading: Reading | None = None,
+    reading: Reading = Reading(),
 ) -> None:
     """Join score files by key into one table.
 
@@ -31,7 +31,6 @@ def join(
     from scorefuse.trials.contents import typed
     from scorefuse.trials.writing import output_format, write_table
 
-    reading = reading or Reading()
     format = output_format(output, to)
     if output is not None and str(output) != "-":
         check_output(output, [*files, *filter(None, [reading.labels_from])])

@@ -1,7 +1,7 @@
 """`scorefuse methods`."""
 
 import inspect
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 from scorefuse.cli.output import AsJson, say, say_json, say_table
@@ -30,5 +30,16 @@ def methods(name: str | None = None, /, *, as_json: AsJson = False) -> None:
 def _describe(name: str) -> dict[str, Any]:
     method = method_class(name)()
     text = inspect.getdoc(method) or ""
-    options = {each.name: str(getattr(method, each.name)) for each in fields(method)}
-    return {"summary": text.partition("\n")[0], "description": text, "options": options}
+    return {"summary": text.partition("\n")[0], "description": text, "options": _defaults(method)}
+
+
+def _defaults(settings: Any, group: str = "") -> dict[str, str]:
+    """Each option, spelled as --option takes it."""
+    found = {}
+    for name in (each.name for each in fields(settings)):
+        value = getattr(settings, name)
+        if is_dataclass(value):
+            found |= _defaults(value, f"{group}{name}.")
+        else:
+            found[group + name] = str(value).lower() if isinstance(value, bool | None) else str(value)
+    return found

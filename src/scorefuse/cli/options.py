@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from scorefuse.base.errors import InputError
+from scorefuse.cli.parsing import all_items
 
 if TYPE_CHECKING:
     from scorefuse.selection.job import Job
@@ -15,11 +16,17 @@ if TYPE_CHECKING:
 
 Report: TypeAlias = Annotated[Path | None, Parameter(help="Also write a self-contained HTML report here.")]
 By: TypeAlias = Annotated[
-    Sequence[str], Parameter(help="Also give the rates for each value of this column, such as gender.")
+    Sequence[str],
+    Parameter(
+        help="Also give the rates for each value of these columns, such as sex, or for bands of age.",
+        metavar="A,B",
+        converter=all_items,
+    ),
 ]
+_OPERATING_POINT = Group("Operating point", sort_key=5)
 
 
-@Parameter(name="*", group="Operating point")
+@Parameter(name="*", group=_OPERATING_POINT)
 @dataclass(frozen=True)
 class Pricing:
     """
@@ -33,9 +40,9 @@ class Pricing:
         The share of positives to plan for, or 'data' for the table's own. 0.5 if the costs are equal.
     """
 
-    cost_fp: str | None = None
-    cost_fn: float | None = None
-    prior: str | None = None
+    cost_fp: Annotated[str | None, Parameter(metavar="COST")] = None
+    cost_fn: Annotated[float | None, Parameter(metavar="COST")] = None
+    prior: Annotated[str | None, Parameter(metavar="SHARE")] = None
 
     @property
     def given(self) -> bool:
@@ -43,10 +50,14 @@ class Pricing:
 
     @property
     def values(self) -> tuple[float | str, float, str | None]:
-        return self.cost_fp or 1.0, 1.0 if self.cost_fn is None else self.cost_fn, self.prior
+        return (
+            1.0 if self.cost_fp is None else self.cost_fp,
+            1.0 if self.cost_fn is None else self.cost_fn,
+            self.prior,
+        )
 
 
-@Parameter(name="*", group="Operating point")
+@Parameter(name="*", group=_OPERATING_POINT)
 @dataclass(frozen=True)
 class Aim(Pricing):
     """
@@ -62,7 +73,7 @@ class Aim(Pricing):
         The number of threads; all cores by default.
     """
 
-    require: str | None = None
+    require: Annotated[str | None, Parameter(metavar="LIMITS")] = None
     on_missing: Literal["reject", "accept"] = "reject"
     seed: int = 0
     jobs: int | None = None
@@ -92,12 +103,13 @@ class Aim(Pricing):
         )
 
 
-def number(option: str, text: str, other: str) -> float:
+def number(option: str, text: str, other: str | None = None) -> float:
     """Read `0.95` or `95%`. `other` is the word that the option takes instead of a number."""
     try:
         return float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
-        raise InputError(f"{option} takes a number or {other!r}, not {text!r}") from None
+        instead = f" or {other!r}" if other else ""
+        raise InputError(f"{option} takes a number{instead}, not {text!r}") from None
 
 
 def settings(options: Sequence[str]) -> dict[str, str]:

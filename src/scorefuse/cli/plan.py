@@ -27,7 +27,7 @@ def plan(
     correlation
         The correlation between two scores of one subject.
     """
-    level = number("--confidence", confidence, "95%")
+    level = number("--confidence", confidence)
     result = planning.plan(require, level, trials_per_subject=trials_per_subject, correlation=correlation)
     if as_json:
         say_json(result.summary())

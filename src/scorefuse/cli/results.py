@@ -15,7 +15,7 @@ def figure(value: float | None) -> str:
 
 
 def rate(value: float | None) -> str:
-    return "-" if value is None or value != value else percent(value)
+    return "-" if value is None or value != value else percent(value, brief=True)
 
 
 def span(low: float | None, high: float | None, shown: Callable[[float | None], str] = figure) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter
 
 from scorefuse.base.files import PathLike
+from scorefuse.cli.parsing import Column, Several, items
 from scorefuse.trials.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -15,22 +16,12 @@ if TYPE_CHECKING:
 
 Files = Annotated[
     str,
-    Parameter(help="Files or folders; several are joined. - is standard input."),
+    Parameter(help="Files or folders; several are joined. - is standard input.", required=True),
 ]
 
 
-def _items(text: str | None) -> tuple[str, ...] | None:
-    """Split at commas. Quotes keep a name with a comma whole."""
-    if text is None:
-        return None
-    import csv
-
-    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
-    return tuple(cell.strip() for cell in cells if cell.strip())
-
-
 def _items_or_none(text: str | None) -> tuple[str, ...] | None:
-    return () if text is not None and text.strip().lower() == "none" else _items(text)
+    return () if text is not None and text.strip().lower() == "none" else items(text)
 
 
 @Parameter(name="*", group=Group("Reading files", sort_key=20))
@@ -41,12 +32,11 @@ class Reading:
     Parameters
     ----------
     format
-        For all files, or one each, as A,B: auto, table, bob, kaldi, voxceleb, nist, asvspoof, matrix, pyeer
-        or pyeer-hist.
+        For all files or one each: table, bob, kaldi, voxceleb, nist, asvspoof, matrix, pyeer, pyeer-hist.
     names
-        A name for each file's scores, as A,B. By default they are named after the files.
+        A name for each file's scores. By default they are named after the files.
     key
-        The columns to join on, as A,B.
+        The columns to join on.
     labels_from
         The file whose labels hold.
     by_position
@@ -73,24 +63,24 @@ class Reading:
         The text encoding, such as cp1251.
     """
 
-    format: str | None = None
-    names: str | None = None
-    key: str | None = None
-    labels_from: str | None = None
+    format: Several = None
+    names: Several = None
+    key: Several = None
+    labels_from: Annotated[str | None, Parameter(metavar="FILE")] = None
     by_position: bool = False
     stack: bool = False
     drop_unlabelled: bool = False
-    missing: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    detector_column: str | None = None
-    score_column: str | None = None
-    sheet: str | None = None
+    missing: Annotated[Several, Parameter(allow_leading_hyphen=True)] = None
+    detector_column: Column = None
+    score_column: Column = None
+    sheet: Annotated[str | None, Parameter(metavar="NAME")] = None
     header_row: int | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
+    separator: Annotated[str | None, Parameter(metavar="MARK")] = None
+    decimal: Annotated[str | None, Parameter(metavar="MARK")] = None
+    encoding: Annotated[str | None, Parameter(metavar="NAME")] = None
 
     def options(self, label: str | None = None) -> ReadOptions:
-        lists = {name: _items(getattr(self, name)) for name in ("format", "names", "key", "missing")}
+        lists = {name: items(getattr(self, name)) for name in ("format", "names", "key", "missing")}
         return ReadOptions.of(**asdict(self) | lists, label=label)
 
     def load(self, files: Sequence[PathLike], label: str | None = None) -> "Table":
@@ -112,9 +102,9 @@ class Columns:
     positive
         The label of the class to accept. Needed unless the labels say so, as 1/0 or target/nontarget do.
     scores
-        The detectors, as A,B. By default, the numeric columns that have no other role and are not ids.
+        The detectors. By default, the numeric columns that have no other role and are not ids.
     lower
-        The detectors whose lower scores mean positive, as A,B, or none. It fixes every direction.
+        The detectors whose lower scores mean positive, or none. It fixes every direction.
     group
         The column of subjects, two for pairs, or none. By default, an obvious one that repeats.
     weight
@@ -124,21 +114,21 @@ class Columns:
     user
         The column of claimed identities, for user-specific methods.
     quality
-        Columns of quality measures, as A,B.
+        Columns of quality measures.
     access
         The column that groups several samples into one access.
     """
 
-    label: str = "label"
-    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    scores: str | None = None
-    lower: str | None = None
-    group: str | None = None
-    weight: str | None = None
-    kind: str | None = None
-    user: str | None = None
-    quality: str | None = None
-    access: str | None = None
+    label: Annotated[str, Parameter(metavar="COLUMN")] = "label"
+    positive: Annotated[str | None, Parameter(metavar="LABEL", allow_leading_hyphen=True)] = None
+    scores: Several = None
+    lower: Several = None
+    group: Several = None
+    weight: Column = None
+    kind: Column = None
+    user: Column = None
+    quality: Several = None
+    access: Column = None
 
     def roles(self) -> "Roles":
         from scorefuse.trials.roles import Roles
@@ -146,12 +136,12 @@ class Columns:
         return Roles(
             label=self.label,
             positive=self.positive,
-            scores=_items(self.scores),
+            scores=items(self.scores),
             lower=_items_or_none(self.lower),
             group=_items_or_none(self.group),
             weight=self.weight,
             kind=self.kind,
             user=self.user,
-            quality=_items(self.quality) or (),
+            quality=items(self.quality) or (),
             access=self.access,
         )

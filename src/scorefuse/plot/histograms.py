@@ -70,10 +70,13 @@ def bin_edges(curve: Curve) -> Floats:
     """Even bins, or one bin around each value of a rating or a vote."""
     low, high = score_range(curve)
     values = np.unique(np.clip(landmarks(curve), low, high))
+    smaller = min(curve.positives.total, curve.negatives.total)
+    bins = int(np.clip(1.6 * math.sqrt(smaller), _FEW_VALUES, 60))
     if len(values) > 1:
         step = np.diff(values).min()
         steps = (values - values[0]) / max(step, (high - low) / 1000)
         if steps[-1] <= 5 * _FEW_VALUES and np.allclose(steps, steps.round()):
-            return np.asarray(values[0] + step * (np.arange(round(steps[-1]) + 2) - 0.5))
-    smaller = min(curve.positives.total, curve.negatives.total)
-    return np.linspace(low, high, int(np.clip(1.6 * math.sqrt(smaller), _FEW_VALUES, 60)) + 1)
+            count = round(steps[-1]) + 1
+            each = max(1, count // bins)  # few trials need several values to a bin, and as many in each
+            return np.asarray(values[0] + step * (np.arange(0, count + each, each) - 0.5))
+    return np.linspace(low, high, bins + 1)

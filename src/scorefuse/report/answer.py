@@ -22,7 +22,8 @@ def headline(findings: Findings) -> str:
         return findings.verdict
     if findings.outcome:
         rates = findings.outcome.rates
-        return f"The model accepts {percent(rates.tpr)} of positives and {percent(rates.fpr)} of negatives."
+        tpr, fpr = (percent(rate, brief=True) for rate in (rates.tpr, rates.fpr))
+        return f"The model accepts {tpr} of positives and {fpr} of negatives."
     if findings.comparison is not None:
         best = findings.comparison.row(0, named=True)
         return f"The lowest cost, {best['cost']:.3g}, is that of {best['method']}{' alone' * best['single']}."

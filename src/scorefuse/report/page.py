@@ -9,7 +9,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from scorefuse.base.files import PathLike, write_text
-from scorefuse.base.words import percent, printable
+from scorefuse.base.words import percent, printable, without_hints
 from scorefuse.report.answer import errors_in_words, headline, standing
 from scorefuse.report.gallery import Gallery
 from scorefuse.report.pictures import page_style
@@ -65,11 +65,12 @@ def _environment() -> Environment:
         finalize=lambda value: printable(value) if type(value) is str else value,  # markup is a subclass
     )
     environment.filters |= {"rate": _rate, "figure": _figure, "fixed": _fixed, "whole": "{:,.0f}".format}
+    environment.filters["without_hints"] = without_hints
     return environment
 
 
 def _rate(value: float | None) -> str:
-    return _NO_VALUE if value is None or math.isnan(value) else percent(value)
+    return _NO_VALUE if value is None or math.isnan(value) else percent(value, brief=True)
 
 
 def _fixed(value: float, like: float = 0) -> str:

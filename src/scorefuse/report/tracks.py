@@ -94,6 +94,13 @@ def _stops(
         )
         cost = evaluation.costs.of(0 if threshold == math.inf else priced.rates_at(threshold).fpr, fnr)
         stops.append(
-            Stop(rule=rule, tpr=percent(1 - fnr), fpr=percent(fpr), cost=f"{cost:.3g}", det=det, roc=roc)
+            Stop(
+                rule=rule,
+                tpr=percent(1 - fnr, brief=True),
+                fpr=percent(fpr, brief=True),
+                cost=f"{cost:.3g}",
+                det=det,
+                roc=roc,
+            )
         )
     return stops, int(points.thresholds.searchsorted(start))

@@ -177,14 +177,14 @@ def labelled_trials(table: Table, roles: Roles) -> tuple[Trials, Roles]:
     if group is None:
         group = defaults.subject_columns(table, taken=(roles.label, *(roles.scores or ())))
         reasons += [
-            "Trials that share a subject are kept together; --group none makes them independent"
+            "Trials that share a subject are kept together (--group none makes them independent)"
         ] * bool(group)
     scores = roles.scores
     if scores is None:
         scores, left_out = defaults.score_columns(table, classes, (*roles.beside_scores, *group))
         reasons += [f"Not scores: {left_out}"] * bool(left_out)
         if hint := matching(scores, "weight"):
-            reasons.append(f"{hint[0]!r} is read as a score; if it counts trials, give --weight {hint[0]}")
+            reasons.append(f"{hint[0]!r} is read as a score (--weight {hint[0]} makes it count trials)")
     if both := [name for name in scores if name in (roles.label, roles.weight, *roles.side.names)]:
         raise InputError(f"{listed(both)} cannot be a score and have another role too")
     if not 0 < len(scores) <= MAX_DETECTORS:

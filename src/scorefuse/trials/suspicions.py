@@ -44,7 +44,7 @@ def _direction(positives: Floats, negatives: Floats, is_lower: bool) -> Iterator
         yield Doubt("Without a single error, so check that the label has not leaked in", "EER 0")
     error = np.sqrt((len(positives) + len(negatives) + 1) / (12 * len(positives) * len(negatives)))
     if (auc if is_lower else 1 - auc) - 0.5 > np.clip(_SURE * error, 0.02, 0.4):
-        what = "higher, though --lower names it" if is_lower else "lower; name a distance in --lower"
+        what = "higher, though lower was stated" if is_lower else "lower (--lower names a distance)"
         yield Doubt(f"Looks reversed, as positives score {what}", f"AUC {auc:.3f}")
 
 
@@ -66,7 +66,7 @@ def _piles(ordered: Floats) -> Iterator[Doubt]:
         evidence = f"{percent(count / len(ordered))} at {value:g}"
         telling = value in _FAILURE_CODES and len(others) >= 4 and (value != 0 or count > 1)
         if telling and _stands_apart(value, others):
-            yield Doubt(f"Perhaps a failure code, which --missing {value:g} declares", evidence)
+            yield Doubt(f"Perhaps a failure code (--missing {value:g} declares it)", evidence)
         elif count >= max(3 * counts[inner].max(), 0.05 * len(ordered)):
             yield Doubt("A pile of equal, perhaps censored scores that no threshold can part", evidence)
 
