@@ -9,6 +9,7 @@ from scorefuse.base.arrays import Floats
 _CHUNK = 8192  # rows that stay in the cache
 _MOST_STEPS = 100
 _MOST_RETREATS = 40
+_LEAST_UNEXPLAINED = 0.1
 _LEAST_PENALTY = 1e-11  # keeps duplicate and separating columns solvable
 
 
@@ -53,6 +54,10 @@ def minimise(loss: Loss, start: Floats, tolerance: float = 1e-6) -> tuple[Floats
         promise = -slope @ step
         if promise <= tolerance * value:
             return x + step, curve
+        if not loss.margin and not x[:-1].any():
+            # From no weights, the step is least squares and `promise` is its R squared. Stretched so, it is
+            # the linear discriminant, which saves two or three steps.
+            step /= max(1 - promise, _LEAST_UNEXPLAINED)
         for _ in range(_MOST_RETREATS):
             reached = loss.at(x + step)
             if reached[0] <= value + 1e-4 * (slope @ step):
