@@ -48,7 +48,7 @@ def markdown(title, header, rows):
 
 
 def pair(fpr_and_tpr):
-    return "{:.1f} / {:.1f}".format(*fpr_and_tpr)
+    return "{:.2f} / {:.2f}".format(*fpr_and_tpr)
 
 
 def thirds(trials, repeats):
