@@ -130,3 +130,15 @@ def test_subgroups_share_one_threshold():
     rows = subgroup_rates(trials, np.array([1, 0, 1, 1, 0, 0], bool), by)
     expected = [(None, 0, None, None), ("dev", 1, 0, 0), ("field", 1, 0.5, 0.5)]
     assert rows.select("subgroup", "tpr", "fpr", "cost").rows() == expected
+
+
+def test_cost_intervals_cover_with_only_three_subjects():
+    def covers(seed):
+        rng = np.random.default_rng(seed)
+        subjects, labels = np.arange(1200) % 3, np.arange(1200) % 2 == 0
+        wrong = rng.random(1200) < rng.normal(0.25, 0.06, 3)[subjects]
+        trials = as_trials(np.zeros(1200), labels, groups=subjects)
+        low, high = paired_costs(trials, [labels != wrong], Costs(), replicates=100).intervals[0]
+        return low <= 0.5 <= high
+
+    assert np.mean([covers(seed) for seed in range(150)]) > 0.9

@@ -122,7 +122,7 @@ def test_too_few_negatives(case):
     certificate = certify_decisions(trials.labels, trials, Requirement.parse("fpr<=0.01"), 0.95)
     assert certificate.evidence[0].bound == pytest.approx(expected["far_upper_95_one_sided"])
     assert not certificate.holds
-    with pytest.raises(RequirementError, match=r"at least 299 negatives.*598 negatives.*FPR <= 9.51%"):
+    with pytest.raises(RequirementError, match=r"(?s)at least 299 negatives.*598 negatives.*FPR <= 9.51%"):
         certify(trials, "fpr<=0.01", share=0.5)
 
 
@@ -135,7 +135,7 @@ def test_what_a_refusal_offers_can_be_certified(seed, sizes, require):
     trials = sample(seed, sizes, 0.3)
     with pytest.raises(RequirementError) as refusal:
         certify(trials, require)
-    offer = re.search(r"can certify is (.*%)\. ", str(refusal.value))[1]
+    offer = re.search(r"can certify is (.*%)\.\n", str(refusal.value))[1]
     assert certify(trials, offer)[1].holds
 
 

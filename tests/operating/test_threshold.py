@@ -7,9 +7,10 @@ import pytest
 
 from scorefuse.base.errors import InputError, RequirementError
 from scorefuse.metrics.costs import Costs
+from scorefuse.metrics.gaps import ALWAYS, NEVER, inside_gap
 from scorefuse.metrics.rates import count_rates
 from scorefuse.operating.requirement import Requirement
-from scorefuse.operating.threshold import ALWAYS, NEVER, cheapest_threshold, inside_gap, threshold_meeting
+from scorefuse.operating.threshold import cheapest_threshold, threshold_meeting
 from scorefuse.trials.arrays import as_trials
 
 

@@ -109,3 +109,36 @@ def test_enough_people_are_kept_for_their_pairs_to_certify():
         )
 
     assert all(certified(seed).holds for seed in range(10))
+
+
+def test_the_verdict_does_not_pass_each_folds_pick_off_as_one_detector():
+    findings = study_fit(*stated(*scores_and_labels(trials=1000), method="logistic"))
+    assert f"picking the best single detector (usually {findings.single})" in findings.verdict
+
+
+def test_a_prior_may_be_a_percentage():
+    assert stated(*scores_and_labels(), prior="10%")[1].task.costs.prior == 0.1
+
+
+def test_a_plan_takes_the_same_confidences_as_a_fit():
+    with pytest.raises(sf.InputError, match="confidence must lie between"):
+        sf.plan("tpr>=0.9", confidence=0.2)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"lower": [True, False, False]},
+        {"lower": 1.5},
+        {"n_jobs": "2"},
+        {"threshold": np.ones(2)},
+        {"random_state": None},
+    ],
+)
+def test_an_option_of_the_wrong_type_is_refused(option):
+    with pytest.raises(sf.InputError):
+        stated(*scores_and_labels(), **option)
+
+
+def test_a_position_may_be_a_numpy_integer():
+    assert stated(*scores_and_labels(), lower=np.int64(1))[1].lower == ("x1",)

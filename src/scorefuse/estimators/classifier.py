@@ -15,7 +15,7 @@ from scorefuse.base.errors import InputError
 from scorefuse.base.words import listed
 from scorefuse.methods.method import Method
 from scorefuse.model.model import Labelling
-from scorefuse.selection.fitting import fit_model
+from scorefuse.selection.fitting import Fitted, fit_model
 from scorefuse.selection.job import Names, Threshold, stated
 from scorefuse.trials.arrays import as_inputs, column_names
 from scorefuse.trials.columns import as_codes
@@ -108,13 +108,8 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         """
         X = self._checked(X, reset=True)
         labels = self._read_labels(y)
-        options = self.get_params(deep=False)
-        if not isinstance(self.random_state, Integral):
-            options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
-        trials, job = stated(X, labels, groups, sample_weight=sample_weight, kinds=kinds, **options)
-        model, details = fit_model(trials, job)
-        self.model_ = replace(model, labelling=Labelling(positive=labels.positive))
-        self.details_ = dict(details)
+        trials, job = stated(X, labels, groups, sample_weight=sample_weight, kinds=kinds, **self._options())
+        self._keep(fit_model(trials, job), labels)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -128,6 +123,17 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         margin = self._run(X, "score") - self.model_.threshold
         margin[margin == 0] = np.finfo(np.float64).tiny  # a tie accepts, but scikit-learn tests for > 0
         return margin if self._accepts_last else -margin
+
+    def _options(self) -> dict[str, Any]:
+        """The parameters, with a whole number for a seed."""
+        options: dict[str, Any] = self.get_params(deep=False)
+        if not isinstance(self.random_state, Integral):
+            options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
+        return options
+
+    def _keep(self, fitted: Fitted, labels: Labels) -> None:
+        self.model_ = replace(fitted.model, labelling=Labelling(positive=labels.positive))
+        self.details_ = dict(fitted.details)
 
     def _run(self, X: Any, output: Literal["score", "decision"]) -> Floats:
         check_is_fitted(self, "model_")

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
 
@@ -17,7 +17,6 @@ from scorefuse.base.arrays import Floats, Ints
 from scorefuse.base.errors import InputError
 from scorefuse.estimators.classifier import FusionClassifier
 from scorefuse.methods.method import Method
-from scorefuse.model.model import Labelling
 from scorefuse.selection.fitting import Fitted, canonical, fit_certified, fit_model
 from scorefuse.selection.job import Job, Names, Threshold, stated
 from scorefuse.selection.reserve import reserve
@@ -92,16 +91,12 @@ class EnsembleFusionClassifier(FusionClassifier):
         """Fit on features in any form that the estimators take. The rest is as for `FusionClassifier`."""
         names, labels = self._checked_names(), self._read_labels(y)
         X, y = indexable(X, column_or_1d(y))
-        options = self.get_params(deep=False)
+        options = self._options()
         del options["estimators"], options["cv"]
-        if not isinstance(self.random_state, Integral):
-            options["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
         # Until there are scores, every column holds the row's number, which so survives each split.
         numbers = dict.fromkeys(names, np.arange(len(y)))
         trials, job = stated(numbers, labels, groups, sample_weight=sample_weight, kinds=kinds, **options)
-        model, details = self._fit_all(X, y, trials.take(trials.counts > 0), job, groups)
-        self.model_ = replace(model, labelling=Labelling(positive=labels.positive))
-        self.details_ = dict(details)
+        self._keep(self._fit_all(X, y, trials.take(trials.counts > 0), job, groups), labels)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimators_[names[0]], name):
                 setattr(self, name, getattr(self.estimators_[names[0]], name))

@@ -182,8 +182,8 @@ def _read(name: str, value: float | str, counts: Rates) -> float | dict[str, flo
     pairs = [part.rpartition("=") for part in value.split(",")]
     try:
         if "=" not in value:
-            return float(value)
-        given = [(kind.strip(), float(number)) for kind, _, number in pairs]
+            return _number(value)
+        given = [(kind.strip(), _number(number)) for kind, _, number in pairs]
     except ValueError:
         other = "'data', " if name == "prior" else ""
         raise InputError(
@@ -196,6 +196,10 @@ def _read(name: str, value: float | str, counts: Rates) -> float | dict[str, flo
     if absent := [kind for kind in counts.kinds if kind not in numbers]:
         raise InputError(f"{name} must name every kind of negative, and lacks {listed(absent)}")
     return numbers
+
+
+def _number(text: str) -> float:
+    return float(text.strip()[:-1]) / 100 if text.strip().endswith("%") else float(text)
 
 
 def known_kind(name: str, kinds: Collection[str]) -> str:

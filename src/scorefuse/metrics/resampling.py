@@ -16,6 +16,8 @@ from scorefuse.metrics.costs import Costs
 from scorefuse.trials.table import Trials, independent_size
 
 MAX_REPLICATES = 1_000_000
+_FEW_SUBJECTS = 10  # no draw of fewer can reach as far as Student's t does
+_HUGE = 1e100  # its square is still finite
 
 
 def strata_of(trials: Trials, costs: Costs) -> Ints:
@@ -91,6 +93,11 @@ class Resampler:
             units = min(len(np.unique(groups[self.strata == each])) for each in range(self._shape[0]))
         if units < 2 or len(figures) < 2:  # one unit shows no spread, and so bounds nothing
             return [Interval(-math.inf, math.inf)] * figures.shape[1]
-        tail = ndtr(math.sqrt(units / (units - 1)) * stdtrit(units - 1, (1 - confidence) / 2))
+        reach = math.sqrt(units / (units - 1)) * stdtrit(units - 1, (1 + confidence) / 2)
+        tail = ndtr(-reach)
         ends = np.quantile(figures, [tail, 1 - tail], axis=0, method="closest_observation")
+        if groups is not None and units < _FEW_SUBJECTS:
+            finite = figures.clip(-_HUGE, _HUGE)
+            centre, spread = finite.mean(axis=0), reach * finite.std(axis=0)
+            ends = np.array([np.minimum(ends[0], centre - spread), np.maximum(ends[1], centre + spread)])
         return [Interval(*pair) for pair in ends.T.tolist()]

@@ -9,12 +9,12 @@ import numpy as np
 from scorefuse.base.arrays import Bools, Floats
 from scorefuse.base.errors import RequirementError
 from scorefuse.base.words import percent
-from scorefuse.metrics.binomial import check_confidence, upper_bound
+from scorefuse.metrics.binomial import upper_bound
 from scorefuse.metrics.costs import Costs
 from scorefuse.metrics.subjects import ASSUMED_CORRELATION, Sample
 from scorefuse.operating.certificate import Certificate, Evidence
-from scorefuse.operating.plan import confidence_each, trials_needed
-from scorefuse.operating.requirement import Limit, Requirement
+from scorefuse.operating.plan import BEST_ESTIMATE, confidence_each, trials_needed
+from scorefuse.operating.requirement import Limit, Requirement, check_promise
 from scorefuse.operating.threshold import Cuts, limited_rows
 from scorefuse.trials.table import Trials, are_counts
 
@@ -30,7 +30,7 @@ def certify_decisions(
     The certificate holds only if every limit passes, so the limits need not share out the risk. Give the
     fused `scores` too where trials share subjects: they show the dependence better than a few errors can.
     """
-    check_confidence(confidence)
+    check_promise(confidence)
     samples, evidence = [], []
     for limit in requirement.limits:
         rows = limited_rows(trials, limit)
@@ -144,7 +144,7 @@ def why_not(certificate: Certificate) -> str:
                 sentences.append(_shortfall(each, certificate.confidence))
             else:
                 sentences.append(f"The model does no better than {each.limit} even on these trials.")
-    return " ".join([*sentences, f"The best that these trials can certify is {reachable}."])
+    return "\n".join([*sentences, f"The best that these trials can certify is {reachable}."])
 
 
 def _opening(requirement: Requirement, confidence: float) -> str:
@@ -186,9 +186,7 @@ def _refusal(tests: Sequence[_Sequence], requirement: Requirement, confidence: f
             reachable = reachable.loosened(test.limit, test.least_certifiable(open_gaps))
             open_gaps = open_gaps & (test.rates == test.rates[open_gaps].min())
     sentences.append(f"The best that these trials can certify is {reachable}.")
-    return " ".join(
-        [*sentences, "For a best estimate with no guarantee, use confidence=None (--confidence none)."]
-    )
+    return "\n".join([*sentences, BEST_ESTIMATE])
 
 
 def _certificate(

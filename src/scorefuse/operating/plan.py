@@ -7,37 +7,35 @@ from typing import Any
 
 from scorefuse.base.errors import InputError, RequirementError
 from scorefuse.base.words import percent
-from scorefuse.metrics.binomial import check_confidence, upper_bound
+from scorefuse.metrics.binomial import upper_bound
 from scorefuse.metrics.subjects import ASSUMED_CORRELATION, Sample, error_correlation, widening
-from scorefuse.operating.requirement import Limit, Requirement
+from scorefuse.operating.requirement import Limit, Requirement, check_promise
 from scorefuse.operating.threshold import limited_rows
 from scorefuse.trials.table import Trials
 
 MAX_TRIALS = 10**15  # counts stay exact in float64
 POWER = 0.8  # the chance of passing that plans and aims allow for
+BEST_ESTIMATE = "For a best estimate with no guarantee, use confidence=None (--confidence none)."
 _TYPICAL_CORRELATION = 0.25
 
 
 def confidence_each(requirement: Requirement, confidence: float) -> float:
     """The confidence that each limit needs when one threshold is chosen for them all (Bonferroni)."""
-    check_confidence(confidence)
+    check_promise(confidence)
     tested = sum(limit.most < 1 for limit in requirement.limits)
     return confidence if tested < 2 else 1 - (1 - confidence) / tested
 
 
 def trials_needed(limit: Limit, confidence: float, errors: int = 0) -> int:
     """The fewest independent trials that certify `limit` if just `errors` of them go wrong."""
-    check_confidence(confidence)
+    check_promise(confidence)
     if limit.most >= 1:
         return 0
     trials = bisect_left(
         range(MAX_TRIALS), True, key=lambda n: upper_bound(errors, n, confidence) <= limit.most
     )
     if trials == MAX_TRIALS:
-        raise RequirementError(
-            f"no amount of data can certify {limit}: allow some errors, or ask for a best estimate with "
-            "confidence=None (--confidence none)"
-        )
+        raise RequirementError(f"no amount of data can certify {limit}: allow some errors. {BEST_ESTIMATE}")
     return trials
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context, Decimal
+from numbers import Real
 from typing import Literal
 
 from scorefuse.base.errors import InputError
@@ -81,6 +82,12 @@ class Requirement:
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.limits))
+
+
+def check_promise(confidence: float) -> None:
+    """A requirement cannot be promised at a confidence that lets it fail more often than not."""
+    if not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
+        raise InputError(f"confidence must lie between 0.5 and 1, such as 0.95, not {confidence!r}")
 
 
 def _parse_limit(part: str, text: str) -> Limit:

@@ -12,7 +12,7 @@ from scorefuse.metrics.costs import Costs
 from scorefuse.metrics.evaluation import Evaluation
 from scorefuse.metrics.rates import json_count
 from scorefuse.model.model import Model
-from scorefuse.selection.outcomes import Outcome
+from scorefuse.selection.outcomes import TRAINING, Outcome
 from scorefuse.trials.table import Trials
 
 if TYPE_CHECKING:
@@ -90,7 +90,12 @@ class Findings:
             return None
         if cost >= self.baseline.cost:
             return f"Fusion does not beat the best single detector: use {self.single} alone."
-        gain = f"Fusion costs {1 - cost / self.baseline.cost:.0%} less than {self.single} alone"
+        # Each fold picks its own detector, so the baseline is not the cost of the one that is named.
+        rival = f"picking the best single detector (usually {self.single})"
+        rival = rival if self.baseline.folded else f"{self.single} alone"
+        gain = f"Fusion costs {1 - cost / self.baseline.cost:.0%} less than {rival}"
+        if self.outcome.source == TRAINING:
+            return f"{gain} on the training trials, which says little about new ones."
         return f"{gain}." if self.paired.differences(1)[0].high < 0 else f"{gain}, which could be chance."
 
 

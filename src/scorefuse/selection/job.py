@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from scorefuse.base.words import choices
 from scorefuse.methods.method import Method, Task
 from scorefuse.methods.registry import create
 from scorefuse.metrics.costs import Costs
-from scorefuse.operating.requirement import Requirement
+from scorefuse.operating.requirement import Requirement, check_promise
 from scorefuse.trials.arrays import as_trials, check_both_classes, column_names, position_names
 from scorefuse.trials.table import SideRoles, Trials
 
@@ -53,16 +53,19 @@ class Job:
     ) -> "Job":
         """Check options as `FusionClassifier` documents them, against the trials that they are for."""
         check_both_classes(trials)
-        if confidence is not None and not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
-            raise InputError(f"confidence must be from 0.5 to below 1, or none, not {confidence!r}")
+        if confidence is not None:
+            check_promise(confidence)
         if on_missing not in ("reject", "accept"):
             raise InputError(f"on_missing must be 'reject' or 'accept', not {on_missing!r}")
-        if threshold not in (None, "eer") and not (isinstance(threshold, Real) and math.isfinite(threshold)):
+        finite = isinstance(threshold, Real) and math.isfinite(threshold)
+        if not (finite or threshold is None or str(threshold) == "eer"):
             raise InputError(f"threshold must be a finite number or 'eer', not {threshold!r}")
         if threshold is not None and require is not None:
             raise InputError("give a threshold or a requirement, not both: a requirement sets the threshold")
-        if random_state < 0:
-            raise InputError(f"the seed cannot be negative, as {random_state} is")
+        if not isinstance(random_state, Integral) or random_state < 0:
+            raise InputError(f"the seed must be a whole number that is not negative, not {random_state!r}")
+        if not isinstance(n_jobs, Integral | None):
+            raise InputError(f"n_jobs must be a whole number, not {n_jobs!r}")
         task = Task(
             costs=Costs.stated(trials, cost_fp, cost_fn, prior),
             requirement=None if require is None else Requirement.parse(require),
@@ -115,13 +118,16 @@ def side_roles(
 
 
 def _all_named(columns: Names, names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(_named(each, names) for each in ([columns] if isinstance(columns, str | int) else columns))
+    several = columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+    return tuple(_named(each, names) for each in several)
 
 
 def _named(column: str | int, names: tuple[str, ...]) -> str:
     """The name of a column that is given by name or by position."""
     if str(column) in names:
         return str(column)
-    if not isinstance(column, str) and -len(names) <= column < len(names):
+    if isinstance(column, bool | np.bool_):  # a mask would pass for positions 0 and 1
+        raise InputError(f"columns are given by name or position, not as {column}")
+    if isinstance(column, int | np.integer) and -len(names) <= column < len(names):
         return names[column]
     raise InputError(f"there is no column {column!r}: {choices(str(column), names)}")

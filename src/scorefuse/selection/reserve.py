@@ -7,7 +7,7 @@ import numpy as np
 from scorefuse.base.errors import RequirementError
 from scorefuse.base.words import percent
 from scorefuse.metrics.subjects import ASSUMED_CORRELATION, Sample
-from scorefuse.operating.plan import confidence_each, trials_needed
+from scorefuse.operating.plan import BEST_ESTIMATE, confidence_each, trials_needed
 from scorefuse.operating.requirement import Limit, Requirement
 from scorefuse.operating.threshold import limited_rows
 from scorefuse.trials.splits import Fold, holdout
@@ -50,6 +50,5 @@ def _too_few(limit: Limit, needed: int, held: float, confidence: float, each: fl
     return (
         f"cannot certify {limit} at {percent(confidence)} confidence: it takes at least {needed:,} "
         f"independent {limit.population} kept from fitting, so {math.ceil(needed / _MOST):,} in all, and the "
-        f"table has {held:,.0f}. The most that these could certify is {best}. "
-        "For a best estimate with no guarantee, use confidence=None (--confidence none)."
+        f"table has {held:,.0f}. The most that these could certify is {best}.\n{BEST_ESTIMATE}"
     )

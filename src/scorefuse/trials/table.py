@@ -8,6 +8,8 @@ from typing import Self
 import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats, Ints, Rows
+from scorefuse.base.errors import InputError
+from scorefuse.base.words import choices
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,12 @@ class Inputs:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def position(self, detector: str) -> int:
+        """The column of a detector that a user named."""
+        if detector not in self.detectors:
+            raise InputError(f"no detector {detector!r}: {choices(str(detector), self.detectors)}")
+        return self.detectors.index(detector)
 
     def ids(self, name: str | None) -> Codes:
         """The side column of users or of accesses, by its name in `roles`."""

@@ -179,3 +179,17 @@ def test_options_as_typed():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(sf.InputError, match=message):
         fitted(Cascade(**options), correlated(100, 0))
+
+
+def test_the_default_fusion_copes_with_probabilities_piled_near_zero():
+    def piled(seed):
+        rng = np.random.default_rng(seed)
+        labels = np.arange(3000) % 2
+        return 1 / (1 + np.exp(12 - 5 * rng.normal(1.5 * labels[:, None], 1, (3000, 3)))), labels
+
+    scores, labels = piled(1)
+    default, raw = (
+        np.mean(sf.FusionClassifier(sf.methods.Cascade(method)).fit(*piled(0)).predict(scores) != labels)
+        for method in (None, "logistic")
+    )
+    assert default < 0.8 * raw

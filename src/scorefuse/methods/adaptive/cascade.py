@@ -8,12 +8,15 @@ import numpy as np
 
 from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import InputError
-from scorefuse.base.words import choices, listed, percent
+from scorefuse.base.words import listed, percent
 from scorefuse.methods.adaptive.exits import Course, Exits
 from scorefuse.methods.adaptive.ordering import candidate_orders
 from scorefuse.methods.adaptive.target import Target
+from scorefuse.methods.adaptive.validation import choose
 from scorefuse.methods.adaptive.wrapping import Columns, Wrapper, likelihood_ratio, roles_read
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.normalize.catalog import fit_normalizer
+from scorefuse.methods.score.logistic import Logistic
 from scorefuse.methods.score.options import check_number
 from scorefuse.methods.score.solvers.weighting import balanced
 from scorefuse.model.forms.cascade import MAX_STAGES, Stage, Stages, StagesMargin
@@ -25,6 +28,7 @@ from scorefuse.trials.table import Trials
 _SEARCH_SCORES = 30_000
 _FIT_SCORES = 1_000_000
 _FIT_ROWS = 100_000
+_CHOICE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class Cascade(Wrapper):
     Parameters
     ----------
     method
-        Fuses the detectors that have run so far, at each stage.
+        Fuses the detectors that have run so far, at each stage. By default it is logistic fusion, of isotonic
+        ratios if those clearly beat the raw scores in cross-validation.
     prices
         Each detector's price or latency, by name or in column order. They are equal by default.
     tolerance
@@ -62,21 +67,33 @@ class Cascade(Wrapper):
         width = len(trials.detectors if self.order is None else self.order)
         if width > MAX_STAGES:
             raise InputError(f"a cascade takes up to {MAX_STAGES} detectors, not {width:,}")
-        prices = self._prices(trials.detectors)
+        prices = self._prices(trials)
         # Rows count only for themselves, so that exits are no bolder than those rows can support.
         plans = _Plans(
-            self.inner, sampled(trials, min(_FIT_ROWS, _FIT_SCORES // width)), task, prices, self.tolerance
+            self._fusion(trials, task),
+            sampled(trials, min(_FIT_ROWS, _FIT_SCORES // width)),
+            task,
+            prices,
+            self.tolerance,
         )
         if self.order is not None:
-            return plans.fit(tuple(_position(name, trials.detectors) for name in self.order))
+            return plans.fit(tuple(trials.position(name) for name in self.order))
         sample = sampled(plans.trials, _SEARCH_SCORES // width)
         search = plans if sample is plans.trials else replace(plans, trials=sample, fused={})
         return plans.fit(min(candidate_orders(sample, prices), key=search.price))
 
-    def _prices(self, detectors: tuple[str, ...]) -> Floats:
+    def _fusion(self, trials: Trials, task: Task) -> Method:
+        if self.method is not None:
+            return self.inner
+        sample = sampled(trials, _CHOICE_ROWS)
+        choice = choose(lambda part: [(), fit_normalizer("isotonic", part)], sample, task)
+        return Logistic(normalize="isotonic" if choice.index else "none")
+
+    def _prices(self, trials: Trials) -> Floats:
+        detectors = trials.detectors
         if isinstance(self.prices, Mapping):
             for name in self.prices:
-                _position(name, detectors)
+                trials.position(name)
             if unpriced := [name for name in self.order or detectors if name not in self.prices]:
                 raise InputError(f"prices must name every detector, and lack {listed(unpriced)}")
             return np.array([self.prices.get(name, 0) for name in detectors], dtype=np.float64)
@@ -86,12 +103,6 @@ class Cascade(Wrapper):
                 f"there are {len(prices)} prices for {len(detectors)} detectors: {listed(detectors)}"
             )
         return prices
-
-
-def _position(name: str, detectors: tuple[str, ...]) -> int:
-    if name not in detectors:
-        raise InputError(f"no detector {name!r}: {choices(str(name), detectors)}")
-    return detectors.index(name)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scorefuse.base.errors import InputError, RequirementError
+from scorefuse.base.errors import RequirementError
 from scorefuse.base.threads import thread_map
-from scorefuse.base.words import choices
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.bounds import fit_bounds
 from scorefuse.metrics.rates import count_rates
@@ -29,16 +28,14 @@ class BestSingle(Method):
     detector: str | None = None
 
     def fit(self, trials: Trials, task: Task) -> Fit:
-        if self.detector is None and len(trials.detectors) == 1:
+        if self.detector is not None:
+            best = trials.position(self.detector)
+        elif len(trials.detectors) == 1:
             best = 0
-        elif self.detector is None:
+        else:
             columns = range(len(trials.detectors))
             losses = thread_map(lambda column: _loss(trials, column, task), columns, task.threads)
             best = losses.index(min(losses))
-        elif self.detector in trials.detectors:
-            best = trials.detectors.index(self.detector)
-        else:
-            raise InputError(f"no detector {self.detector!r}: {choices(self.detector, trials.detectors)}")
         bounds = fit_bounds(trials.select([best]))
         gap = Fill(values=bounds.high if task.on_missing == "accept" else bounds.low)
         forms = (Select(columns=(best,)), Clip(low=(-LARGEST,), high=(LARGEST,)), gap)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from scorefuse.base.arrays import Floats
 from scorefuse.methods.decision.search.problem import Problem, Solution
-from scorefuse.operating.threshold import inside_gap
+from scorefuse.metrics.gaps import inside_gap
 
 
 def centred(problem: Problem, rule: Solution, tolerance: float = 0.0) -> Solution:

@@ -14,6 +14,7 @@ from scorefuse.base.arrays import Bools, Floats
 from scorefuse.methods.decision.search.problem import FNR, FPR, Problem
 from scorefuse.methods.decision.search.rulers import Ruler, rulers
 from scorefuse.methods.score.logistic import fit_logistic
+from scorefuse.metrics.calibration import sigmoid
 from scorefuse.model.forms.linear import Linear
 from scorefuse.trials.table import Trials
 
@@ -127,7 +128,7 @@ def _features(marks: Floats) -> Floats:
 
 
 def _posterior(model: Linear, marks: Floats) -> Floats:
-    return np.asarray(0.5 + 0.5 * np.tanh((_features(marks) @ np.array(model.weights) + model.bias) / 2))
+    return sigmoid(_features(marks) @ np.array(model.weights) + model.bias)
 
 
 def _relabelled(effects: Floats, chances: Floats | float, share: float) -> Floats:
