@@ -4,15 +4,24 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeAlias
 
+from scorefuse.base.threads import checkpoint
+
 Advance: TypeAlias = Callable[[int], None]
 Display: TypeAlias = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 _displays: list[Display] = []
 
 
-def step(title: str, total: int | None = None) -> AbstractContextManager[Advance]:
+@contextmanager
+def step(title: str, total: int | None = None) -> Iterator[Advance]:
     """Open a step of `total` units. Call what it yields with each number of units done."""
-    return _displays[-1](title, total) if _displays else nullcontext(lambda _: None)
+    with _displays[-1](title, total) if _displays else nullcontext(lambda _: None) as show:
+
+        def advance(done: int) -> None:
+            checkpoint()
+            show(done)
+
+        yield advance
 
 
 @contextmanager

@@ -4,14 +4,27 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator, ExitStack
+from contextvars import ContextVar
 from functools import cached_property
-from threading import Lock
+from threading import Event, Lock
 from typing import Any, TypeVar
 
 from scorefuse.base.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_given_up: ContextVar[tuple[Event, ...]] = ContextVar("given_up", default=())  # one for each enclosing map
+
+
+class _Abandoned(BaseException):
+    """Ends a thread's work once nobody waits for it. No handler of ordinary errors may swallow it."""
+
+
+def checkpoint() -> None:
+    """Stop here if this thread works for a map that has failed or been interrupted."""
+    if any(event.is_set() for event in _given_up.get()):
+        raise _Abandoned
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -26,15 +39,23 @@ def thread_count(n_jobs: int | None = None) -> int:
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """Map in order. The pool lives for this call only, so it is safe to nest and to fork."""
-    work = list(items)
+    work, given_up, enclosing = list(items), Event(), _given_up.get()
+
+    def checked(item: Item) -> Result:
+        checkpoint()
+        return function(item)
+
     if threads <= 1 or len(work) <= 1:
-        return [function(item) for item in work]
-    pool = ThreadPoolExecutor(min(threads, len(work)))
+        return [checked(item) for item in work]
+    pool = ThreadPoolExecutor(
+        min(threads, len(work)), initializer=_given_up.set, initargs=((*enclosing, given_up),)
+    )
     try:
         with serial_algebra:
-            return list(pool.map(function, work))
+            return list(pool.map(checked, work))
     finally:
-        pool.shutdown(cancel_futures=True)  # an error or Ctrl-C does not wait for the queue
+        given_up.set()  # an error or Ctrl-C waits only for each thread's next checkpoint
+        pool.shutdown(cancel_futures=True)
 
 
 class _SerialAlgebra(ContextDecorator):
