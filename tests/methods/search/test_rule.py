@@ -12,6 +12,7 @@ from scorefuse.model.chain import transform
 from scorefuse.operating.requirement import Requirement
 from scorefuse.trials.table import Codes
 from tests.methods.search.reference import correlated, cost, decisions, rates, trials_of
+from tests.tables import scores_and_labels
 
 
 def limited(text, **more):
@@ -156,3 +157,10 @@ def test_a_limit_on_one_kind_of_negative_is_met():
 def test_bad_options_are_refused(options):
     with pytest.raises(sf.InputError, match=next(iter(options))):
         Rule(**options).fit(correlated(20, 2), Task())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_count_of_votes_stays_short_under_a_limit(seed):
+    scores, labels = scores_and_labels(trials=10_000, detectors=7, seed=seed, separation=2)
+    model = sf.FusionClassifier("rule", require="tpr>=0.98").fit(scores, labels).model_
+    assert str(model).count(">=") <= 14

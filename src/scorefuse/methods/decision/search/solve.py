@@ -133,8 +133,10 @@ class _Search:
             details = {"cost": proof.objective, "lower_bound": proof.lower_bound, "gap": proof.gap}
             details["proven"] = not proof.gap
         if self.table is None:
-            priced = self.price and not rows.limited
-            rule = simplest(rows, rule, monotone, self.price) if priced else shorten(rows, rule)
+            if self.price and not rows.limited:
+                rule = simplest(rows, rule, monotone, self.price)
+            else:  # taking terms out of "at least k of" would leave a long formula
+                rule = min(shorten(rows, rule), rule, key=size)
         return Found(self.rows, essential(rule).among(columns), notes, details)
 
     def placed(self, found: Found, effort: Effort) -> Found:
