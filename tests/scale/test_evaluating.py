@@ -75,6 +75,16 @@ def test_a_model_on_a_folder_with_kinds_that_most_parts_lack(cli, tmp_path):
     assert streamed["model"]["intervals"]["fpr"] == whole["model"]["intervals"]["fpr"]
 
 
+def test_a_model_s_cllr_is_that_of_its_llr(cli, table, tmp_path):
+    (model := sf.scale.fit(table, "majority")).save(tmp_path / "model.json")
+    frame = pl.read_parquet(table)
+    expected = sf.evaluate(frame["label"], model.llr(frame))
+    for found in both_ways(cli, table, "--model", tmp_path / "model.json"):
+        assert (found["model"]["cllr"], found["model"]["act_dcf"]) == pytest.approx(
+            (expected.cllr, expected.act_dcf)
+        )
+
+
 def test_a_compressed_file_and_its_row_numbers(cli, tmp_path):
     from scorefuse.trials.writing import write_table
 

@@ -88,6 +88,12 @@ def test_fit_and_compare_commands_say_what_they_measured_on(cli, table, tmp_path
     assert "weighted sample" in json.loads(out)["source"]
 
 
+@pytest.mark.parametrize("options", [("--methods", "user-lda"), ("--folds", 1), ("--test", None)])
+def test_a_comparison_that_makes_no_sense_is_refused(cli, table, options):
+    status, _, message = cli("compare", table, options[0], options[1] or table)
+    assert status == 2 and "None" not in message
+
+
 def test_unknown_options_and_inputs_are_refused(table):
     with pytest.raises(sf.InputError, match="did you mean 'require'"):
         sf.scale.fit(table, requires="tpr>=0.9")

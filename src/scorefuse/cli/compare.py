@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from scorefuse.base.errors import InputError
 from scorefuse.base.files import check_outputs
 from scorefuse.cli.cluster import Scale
 from scorefuse.cli.options import Aim, By, Report
@@ -49,6 +51,8 @@ def compare(
     from scorefuse.selection import studies
 
     check_outputs([report], [*files, *test, reading.labels_from])
+    if test and {Path(each).resolve() for each in test} <= {Path(each).resolve() for each in files}:
+        raise InputError("--test names the training data: leave it out to cross-validate")
     names = None if methods is None else [name.strip() for name in methods.split(",")]
     with scale.streaming() as streaming:
         data = Labelled.read(files, reading, columns.roles(), by, streaming=streaming)

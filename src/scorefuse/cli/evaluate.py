@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from scorefuse.selection.findings import Findings
 
 _ERRORS = (("fpr", "fp", "tn"), ("fnr", "fn", "tp"))
+_OF_RATIOS = ("cllr", "act_dcf")
 _COLUMNS = {
     "eer": "EER",
     "eer_crossing": "crossing EER",
@@ -68,8 +69,10 @@ def evaluate(
     detectors = {name: _figures(each, threshold, intervals) for name, each in findings.detectors.items()}
     fused = _figures(findings.fused, None, intervals) if findings.fused else None
     if as_json:
-        content = {**findings.census, "detectors": detectors, **extras_summary(findings)}
-        say_json(content | ({"model": {**fused, **outcome_summary(findings)}} if fused else {}))
+        content: dict[str, Any] = {**findings.census, "detectors": detectors, **extras_summary(findings)}
+        if fused:
+            content["model"] = _with_ratios(fused, findings) | outcome_summary(findings)
+        say_json(content)
     else:
         _say(findings, detectors, fused, threshold)
     if report:
@@ -84,6 +87,17 @@ def _figures(evaluation: "Evaluation", threshold: float | None, intervals: bool)
         from scorefuse.metrics.intervals import bootstrap
 
         figures["bootstrap"] = {name: list(each) for name, each in bootstrap(evaluation).items()}
+    return figures
+
+
+def _with_ratios(fused: dict[str, Any], findings: "Findings") -> dict[str, Any]:
+    """A fused score may be in any units, so the figures of calibration are those of the model's llr."""
+    from scorefuse.scale.findings import ratios_of
+
+    ratios = _figures(ratios_of(findings), None, "bootstrap" in fused)
+    figures = fused | {name: ratios[name] for name in _OF_RATIOS}
+    if "bootstrap" in fused:
+        figures["bootstrap"] = fused["bootstrap"] | {name: ratios["bootstrap"][name] for name in _OF_RATIOS}
     return figures
 
 

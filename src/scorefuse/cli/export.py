@@ -26,7 +26,7 @@ def export(
     table: str | None = None,
     prefix: str | None = None,
     llr: bool = False,
-    check: Sequence[str] = (),
+    check: Annotated[Sequence[str], Parameter(consume_multiple=True)] = (),
     server: str | None = None,
     as_json: AsJson = False,
     reading: Reading = Reading(),

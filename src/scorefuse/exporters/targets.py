@@ -59,6 +59,8 @@ def export(
         ("table", table, "sql"),
         ("prefix", prefix, "c"),
     ):
+        if value == "":
+            raise InputError(f"the {option} cannot be empty")
         if value is not None and to != target:
             raise InputError(f"{option} is an option of {target}, not of {to}")
     model = _frozen(model)

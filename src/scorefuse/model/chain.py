@@ -8,7 +8,7 @@ from scorefuse.base.arrays import Floats
 from scorefuse.model.engines import Runner
 from scorefuse.model.forms.base import AcrossSamples, Chain, apply_chain
 from scorefuse.trials.arrays import position_names
-from scorefuse.trials.table import Codes, Inputs
+from scorefuse.trials.table import Inputs
 
 AnyInputs = TypeVar("AnyInputs", bound=Inputs)
 
@@ -30,7 +30,7 @@ def pooled(front: Chain, inputs: AnyInputs, threads: int = 1) -> AnyInputs:
     """Run the front of a chain, which leaves each row with its access's columns."""
     if not front:
         return inputs
-    pool, access = front[-1], inputs.side[inputs.roles.access or ""]
-    assert isinstance(pool, AcrossSamples) and isinstance(access, Codes)
-    columns = pool.pool(transform(front[:-1], inputs, threads), access)
+    pool = front[-1]
+    assert isinstance(pool, AcrossSamples)
+    columns = pool.pool(transform(front[:-1], inputs, threads), inputs.ids(inputs.roles.access))
     return replace(inputs, scores=columns, detectors=position_names(columns.shape[1]))

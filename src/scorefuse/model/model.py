@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.base.files import PathLike
 from scorefuse.base.threads import thread_count
+from scorefuse.metrics.calibration import sigmoid
 from scorefuse.metrics.costs import Costs
 from scorefuse.model import graph
 from scorefuse.model.chain import pooled, split_at_pool
@@ -77,7 +78,7 @@ class Model:
     def probability(self, X: Any) -> Floats:
         """The posterior of the positive class at the model's prior."""
         log_odds = self.llr(X) + math.log(self.costs.prior / (1 - self.costs.prior))
-        return np.exp(-np.logaddexp(0, -log_odds))
+        return sigmoid(log_odds)
 
     def run(self, X: Any, outputs: tuple[Output, ...], n_jobs: int | None = None) -> Floats:
         """Several outputs in one pass: trials x outputs, with conditions as 1 or 0."""

@@ -23,7 +23,7 @@ from scorefuse.trials.options import ReadOptions
 from scorefuse.trials.reading import read_table
 from scorefuse.trials.roles import model_inputs
 from scorefuse.trials.sourced import Table, check_same_columns
-from scorefuse.trials.table import Codes, Inputs
+from scorefuse.trials.table import Inputs
 
 _SLICE = 1 << 17  # Polars' writer queues a few frames per thread, whatever their size
 
@@ -71,8 +71,7 @@ def _deciding_rows(inputs: Inputs, table: Table) -> Rows:
     """One row for each decision."""
     if inputs.roles.access is None:
         return slice(None)
-    access = inputs.side[inputs.roles.access]
-    assert isinstance(access, Codes)
+    access = inputs.ids(inputs.roles.access)
     if access.codes.min() < 0:
         raise table.cell_error(int(access.codes.argmin()), inputs.roles.access, "the id is empty")
     return np.unique(access.codes, return_index=True)[1]

@@ -32,20 +32,23 @@ from scorefuse.trials.table import Trials
 
 POINTS = 1 << 16  # sampled scores that bound one column's cells
 _ALL_POINTS = 1 << 20  # of all columns together
+_FEW_POINTS = 1024
 MOST_FETCHED = 4_000_000  # scores, in one pass
 
 
 @dataclass(frozen=True, eq=False)
 class _Columns:
-    """Gives each detector's oriented scores by its position, and after them the fused score."""
+    """Gives each detector's oriented scores by its position, and after them the fused score and its llr."""
 
     lower: tuple[str, ...]
     model: Model | None
     prices: Floats | None  # how many times each kind of negative counts, where kinds have their own costs
 
     def scores(self, trials: Trials, column: int) -> Floats:
-        if self.model is not None and column == len(trials.detectors):
-            return self.model.run(trials, ("score",), n_jobs=1)[:, 0]
+        if self.model is not None and column >= len(trials.detectors):
+            return self.model.run(trials, ("llr" if column > len(trials.detectors) else "score",), n_jobs=1)[
+                :, 0
+            ]
         return (
             -trials.scores[:, column] if trials.detectors[column] in self.lower else trials.scores[:, column]
         )
@@ -91,11 +94,13 @@ def study_evaluation(
     ]
     points = min(POINTS, _ALL_POINTS // width)
     bounds = {at: _first_bounds(columns.scores(sample, at), sample, points, marks) for at in range(width)}
+    if model is not None:  # the ratios need few cells, as no figure of theirs depends on order
+        bounds[width] = _first_bounds(columns.scores(sample, width), sample, _FEW_POINTS, marks)
     tallies, decisions = _count(stream, columns, bounds)
     found = {
         at: Cells(bounds[at], *each[:2]) for at, each in tallies.items() if each.weights[:2].any(axis=1).all()
     }
-    found = _settled(stream, columns, found, costs)
+    found |= _settled(stream, columns, {at: each for at, each in found.items() if at < width}, costs)
 
     def evaluation(at: int) -> StreamedEvaluation:
         is_lower = at < len(sample.detectors) and sample.detectors[at] in lower
@@ -119,6 +124,7 @@ def study_evaluation(
         stream=stream,
         measured={name: evaluation(at) for at, name in enumerate(sample.detectors) if at in found},
         measured_fused=evaluation(width - 1) if model else None,
+        measured_ratios=evaluation(width) if model else None,
     )
 
 

@@ -15,7 +15,7 @@ from scorefuse.scale.cells import Cells
 from scorefuse.scale.survey import Stream
 from scorefuse.selection.findings import Findings
 from scorefuse.selection.outcomes import Outcome
-from scorefuse.trials.table import Codes, Trials
+from scorefuse.trials.table import Codes, Trials, are_counts
 
 if TYPE_CHECKING:
     from scorefuse.metrics.intervals import PairedCosts, RateIntervals
@@ -125,6 +125,7 @@ class StreamedFindings(Findings):
     stream: Stream
     measured: dict[str, Evaluation] | None = None  # None leaves the detectors to be judged on the sample
     measured_fused: Evaluation | None = None
+    measured_ratios: Evaluation | None = None  # exact in Cllr and actDCF only
 
     @cached_property
     def detectors(self) -> dict[str, Evaluation]:
@@ -157,12 +158,20 @@ class StreamedFindings(Findings):
         if (
             isinstance(outcome, CountedOutcome)
             and self.trials.groups is None
-            and not np.any(outcome.counted.trials.counts % 1)
+            and are_counts(outcome.counted.trials.counts)
         ):
             outcome = outcome.counted
         return Findings(
             trials=self.trials, lower=self.lower, costs=self.costs, outcome=outcome, baseline=self.baseline
         )
+
+
+def ratios_of(findings: Findings) -> Evaluation:
+    """The evaluation of the model's log-likelihood ratios, which Cllr and actDCF are about."""
+    if isinstance(findings, StreamedFindings) and findings.measured_ratios:
+        return findings.measured_ratios
+    assert findings.outcome is not None
+    return Evaluation.of(findings.outcome.trials, findings.outcome.llr, findings.costs)
 
 
 def of_sample(findings: Findings, stream: Stream) -> StreamedFindings:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 from scorefuse.base import progress
 from scorefuse.base.errors import InputError
 from scorefuse.base.files import PathLike
+from scorefuse.base.words import listed
 from scorefuse.metrics.costs import Costs
 from scorefuse.model.model import Labelling, Model
 from scorefuse.scale.parts import MAX_ROWS, FileParts, Parts
@@ -17,10 +18,12 @@ from scorefuse.selection import studies
 from scorefuse.selection.findings import Findings
 from scorefuse.selection.job import Job
 from scorefuse.trials.arrays import check_both_classes
+from scorefuse.trials.contents import content
 from scorefuse.trials.options import ReadOptions
 from scorefuse.trials.reading import read_table
-from scorefuse.trials.roles import Roles, codes_of, labelled_trials
+from scorefuse.trials.roles import Roles, labelled_trials
 from scorefuse.trials.sourced import Table
+from scorefuse.trials.subgroups import subgroups_of
 from scorefuse.trials.table import Codes, Trials
 
 if TYPE_CHECKING:
@@ -76,10 +79,13 @@ class Data:
             if optional:
                 group = roles.group if all(map(table.find, roles.group or ())) else None
                 roles = replace(roles, group=group, kind=roles.kind and table.find(roles.kind))
-            subgroups, rest = _subgroups(table, by), table
+            subgroups, rest = subgroups_of(table, by), table
             if roles.scores is None:  # a numeric subgroup column is no detector
                 others = {table.find(name) for name in by} - set(map(table.find, roles.beside_scores))
                 rest = replace(table, frame=table.frame.drop(filter(None, others)))
+                numeric = [name for name in filter(None, others) if content(table, name) == "numbers"]
+                why = f"Subgroups, so not scores: {listed(sorted(numeric))} (--scores can name them)"
+                roles = replace(roles, reasons=(*roles.reasons, *[why] * bool(numeric)))
             trials, roles = labelled_trials(rest, roles)
         stream = survey.settled(trials, roles) if survey else None
         account = (*table.account, *roles.describe())
@@ -156,12 +162,8 @@ class Data:
 
     def _with_subgroups(self, findings: Findings, table: Table | None = None) -> Findings:
         """`table` is where the findings' trials came from, if they are not `trials`."""
-        columns = self.subgroups if table is None else _subgroups(table, list(self.subgroups))
+        columns = self.subgroups if table is None else subgroups_of(table, list(self.subgroups))
         return findings.adding(subgroups=studies.by_subgroup(findings, columns))
-
-
-def _subgroups(table: Table, by: Sequence[str]) -> dict[str, Codes]:
-    return {name: codes_of(table, table.column(name, "--by")) for name in by}
 
 
 def roles_for(model: Model, given: Roles) -> Roles:

@@ -57,7 +57,7 @@ class Drawn:
 
     def weighed(self, trials: Trials) -> Trials:
         """The trials that `table` holds, weighted to stand for all."""
-        return replace(trials, weights=trials.counts * self.shares)
+        return replace(trials, weights=trials.counts * self.shares, reweighted=bool(np.any(self.shares != 1)))
 
 
 def _unplaced(*_: object) -> str:

@@ -28,7 +28,7 @@ from scorefuse.scale.findings import class_codes, merged_trials
 from scorefuse.scale.sampling import Halves
 from scorefuse.scale.survey import Part, Stream
 from scorefuse.selection.job import Job
-from scorefuse.trials.table import Trials
+from scorefuse.trials.table import Trials, are_counts
 
 _CANDIDATES = 1 << 18
 
@@ -76,7 +76,7 @@ class Counted:
         requirement, confidence, costs = job.task.requirement, job.confidence, job.task.costs
         assert requirement is not None and confidence is not None
         numbers = self.trials.scores[:, 0]
-        if sample.groups is None and not np.any(self.trials.counts % 1):
+        if sample.groups is None and are_counts(self.trials.counts):
             number, certificate = certify_threshold(numbers, self.trials, requirement, confidence, costs, 0.5)
             return self._real(number), certificate
         # The sample says how many independent trials these are worth, and the counts say how many erred.

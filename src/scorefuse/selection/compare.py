@@ -84,13 +84,15 @@ def comparison(
 
 def contestants(trials: Trials, job: Job, methods: Iterable[str | Method] | None) -> dict[str, Entry]:
     """The methods and each single detector, by the names of their rows."""
+    roles = {role for role in ("user", "quality", "access") if getattr(trials.roles, role)}
     if methods is None:
-        roles = {role for role in ("user", "quality", "access") if getattr(trials.roles, role)}
         methods = [name for name in registry.names() if registry.method_class(name).reads <= roles]
     entries: dict[str, Entry] = {}
     for method in [methods] if isinstance(methods, str) else methods:
         made = registry.create(method)
         name = registry.name_of(made)
+        for role in sorted(made.reads - roles):
+            raise InputError(f"{name} needs a column for {role}: name it with {role}= (--{role})")
         entries[repr(made) if name in entries else name] = Entry(replace(job, method=made))
     for column, name in enumerate(trials.detectors):
         entries[f"{name} alone" if name in entries else name] = Entry(

@@ -53,10 +53,10 @@ class Ground:
 
     @classmethod
     def of_folds(cls, trials: Trials, count: int, repeats: int | None, seed: int) -> "Ground":
-        if count < 2 or (repeats is not None and repeats < 1):
-            raise InputError(
-                f"cross-validation takes 2 or more folds and 1 or more repeats, not {count}, {repeats}"
-            )
+        if count < 2:
+            raise InputError(f"cross-validation takes 2 or more folds, not {count}")
+        if repeats is not None and repeats < 1:
+            raise InputError(f"cross-validation takes 1 or more repeats, not {repeats}")
         trials = counted(trials)
         rare = min(trials.positives, trials.negatives)
         repeats = repeats or 1 + sum(rare < size for size in _WORTH_REPEATING)
@@ -64,7 +64,7 @@ class Ground:
         if not splits:
             raise InputError("too few trials to hold any out: each class must occur in two subjects or more")
         times = f", {repeats} times" if repeats > 1 else ""
-        by = " by subject" if trials.groups is not None and trials.roles.user is None else ""
+        by = " by subject" if trials.splits_by_subject else ""
         return cls(trials, splits, source=f"held-out trials ({len(splits) // repeats} folds{by}{times})")
 
     @classmethod
