@@ -9,6 +9,9 @@ import numpy as np
 from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.trials.table import Trials
 
+# Steps of the golden ratio spread evenly, and cannot fall in step with a table's own period.
+GOLDEN = 0.6180339887498949
+
 _HOLDOUT_PARTS = 20
 _MOST_REPEATS = 2.0**53  # whole numbers are exact up to here
 
@@ -90,8 +93,7 @@ def _drawn(trials: Trials, per_class: int) -> Trials | None:
     classes = [np.flatnonzero(trials.labels), np.flatnonzero(~trials.labels)]
     if max(map(len, classes)) <= per_class:
         return None
-    # Steps of the golden ratio spread evenly, and cannot fall in step with a table's own period.
-    spots = np.sort(np.arange(per_class) * 0.6180339887498949 % 1)
+    spots = np.sort(np.arange(per_class) * GOLDEN % 1)
     rows, weights = [], []
     for members in classes:
         if len(members) <= per_class:

@@ -25,8 +25,8 @@ from scorefuse.methods.adaptive.wrapping import (
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.bounds import fit_bounds
 from scorefuse.methods.normalize.catalog import fit_normalizer
+from scorefuse.methods.options import check_choice
 from scorefuse.methods.registry import create, name_of
-from scorefuse.methods.score.options import check_choice
 from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain

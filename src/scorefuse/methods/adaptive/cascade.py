@@ -16,8 +16,8 @@ from scorefuse.methods.adaptive.validation import choose
 from scorefuse.methods.adaptive.wrapping import Columns, Wrapper, likelihood_ratio, roles_read
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import fit_normalizer
+from scorefuse.methods.options import check_number
 from scorefuse.methods.score.logistic import Logistic
-from scorefuse.methods.score.options import check_number
 from scorefuse.methods.score.solvers.weighting import balanced
 from scorefuse.model.forms.cascade import MAX_STAGES, Stage, Stages, StagesMargin
 from scorefuse.model.forms.columns import Select

@@ -14,9 +14,9 @@ from scorefuse.methods.adaptive.validation import Choice, choose
 from scorefuse.methods.adaptive.wrapping import Wrapper, behind, calibrated, check_role, per_sample, without
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
+from scorefuse.methods.options import check_choice
 from scorefuse.methods.score.logistic import Logistic
 from scorefuse.methods.score.mixtures import Gmm
-from scorefuse.methods.score.options import check_choice
 from scorefuse.methods.score.solvers.em import Components
 from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.model.chain import transform

@@ -20,7 +20,7 @@ from scorefuse.methods.adaptive.wrapping import (
     without,
 )
 from scorefuse.methods.method import Fit, Method, Task
-from scorefuse.methods.score.options import check_choice, check_number
+from scorefuse.methods.options import check_choice, check_number
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.users import UserQuadratic, UserScale

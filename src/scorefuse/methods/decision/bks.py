@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
-from scorefuse.base.errors import InputError
 from scorefuse.methods.decision.two_step import Ballot, check_max_detectors, fit_two_step
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.options import check_number
+from scorefuse.metrics.calibration import sigmoid
 from scorefuse.model.forms import Form
 from scorefuse.trials.table import Trials
 
@@ -32,8 +32,7 @@ class Bks(Method):
     max_detectors: int = 8
 
     def __post_init__(self) -> None:
-        if not isinstance(self.smoothing, Real) or not 0 <= self.smoothing < math.inf:
-            raise InputError(f"smoothing must be a finite number, 0 or more, not {self.smoothing!r}")
+        check_number("smoothing", self.smoothing, 0.0)
         check_max_detectors(self.max_detectors)
 
     def fit(self, trials: Trials, task: Task) -> Fit:
@@ -42,6 +41,6 @@ class Bks(Method):
     def _combine(self, ballot: Ballot) -> Form:
         prior_log_odds = math.log(ballot.trials.positives / ballot.trials.negatives)
         log_odds = ballot.independent_llr + prior_log_odds
-        expected = np.exp(-np.logaddexp(0, [log_odds, -log_odds]))
+        expected = sigmoid(np.array([-log_odds, log_odds]))
         negative, positive = np.log(ballot.pattern_counts + max(self.smoothing, _LEAST_SMOOTHING) * expected)
         return ballot.looked_up(positive - negative - prior_log_odds)

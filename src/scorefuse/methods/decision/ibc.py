@@ -1,17 +1,16 @@
 """Iterative Boolean combination of ROC curves (Khreich, Granger, Miri and Sabourin, 2010)."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats, Ints
-from scorefuse.base.errors import InputError
 from scorefuse.methods.decision.search.fits import to_fit
 from scorefuse.methods.decision.search.problem import FNR, FPR, Problem, Solution
 from scorefuse.methods.decision.search.restarts import Effort
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.options import check_number
 from scorefuse.model.forms.rule import MAX_DETECTORS
 from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
@@ -50,12 +49,10 @@ class Ibc(Method):
     max_votes: int = 6
 
     def __post_init__(self) -> None:
-        for name, most in (("levels", MAX_LEVELS), ("passes", 1000), ("max_votes", MAX_DETECTORS)):
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or not 1 <= int(value) <= most:
-                raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
-        if not isinstance(self.tolerance, Real) or not 0 <= self.tolerance <= 1:
-            raise InputError(f"tolerance must be from 0 to 1, not {self.tolerance!r}")
+        check_number("levels", self.levels, 1, MAX_LEVELS)
+        check_number("passes", self.passes, 1, 1000)
+        check_number("max_votes", self.max_votes, 1, MAX_DETECTORS)
+        check_number("tolerance", self.tolerance, 0.0, 1.0)
 
     def fit(self, trials: Trials, task: Task) -> Fit:
         problem, sample = Problem.of(trials, task), Problem.of(thinned(trials, _SAMPLE), task)

@@ -1,7 +1,7 @@
 """The fusion of correlated votes (Kam, Zhu and Gray, 1992), by the Bahadur-Lazarsfeld expansion."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from scorefuse.base.errors import InputError
 from scorefuse.methods.decision.truth_tables import vote_patterns
 from scorefuse.methods.decision.two_step import Ballot, check_max_detectors, fit_two_step
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.options import check_number
 from scorefuse.model.forms import Form
 from scorefuse.trials.table import Trials
 
@@ -33,8 +34,7 @@ class Kam(Method):
     max_detectors: int = 8
 
     def __post_init__(self) -> None:
-        if not isinstance(self.order, Integral) or self.order < 2:
-            raise InputError(f"order must be a whole number, 2 or more, not {self.order!r}")
+        check_number("order", self.order, 2)
         if not isinstance(self.floor, Real) or not 0 < self.floor <= 1:
             raise InputError(f"floor must be above 0 and at most 1, not {self.floor!r}")
         check_max_detectors(self.max_detectors)

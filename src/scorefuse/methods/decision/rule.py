@@ -1,13 +1,13 @@
 """Each detector's threshold and the Boolean rule, found together (Veeramachaneni et al., 2007)."""
 
 from dataclasses import dataclass, field
-from numbers import Integral, Real
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from numbers import Real
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from scorefuse.base.errors import InputError
-from scorefuse.base.words import choices
 from scorefuse.methods.decision.swarm import Swarm
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.options import check_choice, check_number
 from scorefuse.trials.table import Trials
 
 if TYPE_CHECKING:
@@ -54,15 +54,11 @@ class Rule(Method):
     swarm: Swarm = field(default_factory=Swarm)
 
     def __post_init__(self) -> None:
-        if self.search not in get_args(Search):
-            raise InputError(f"unknown search {self.search!r}: {choices(str(self.search), get_args(Search))}")
+        check_choice("search", self.search, Search)
         if self.monotone not in (True, False) or self.regularize not in (True, False, None):
             raise InputError("monotone and regularize must be true or false")
-        restarts = 1 if self.restarts is None else self.restarts
-        if not isinstance(restarts, Integral) or not 1 <= restarts <= MAX_RESTARTS:
-            raise InputError(
-                f"restarts must be a whole number from 1 to {MAX_RESTARTS:,}, not {self.restarts!r}"
-            )
+        if self.restarts is not None:
+            check_number("restarts", self.restarts, 1, MAX_RESTARTS)
         if self.time_limit is not None and not (isinstance(self.time_limit, Real) and self.time_limit > 0):
             raise InputError(f"time_limit must be a number of seconds above 0, not {self.time_limit!r}")
         if self.formula is not None and self.search in ("swarm", "pbpo"):

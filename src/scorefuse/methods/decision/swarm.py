@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scorefuse.base import progress
 from scorefuse.base.arrays import Floats
-from scorefuse.base.errors import InputError
 from scorefuse.methods.decision.search.problem import FNR, FPR, Problem, Solution
 from scorefuse.methods.decision.search.restarts import Effort
 from scorefuse.methods.decision.truth_tables import vote_patterns
+from scorefuse.methods.options import check_number
 
 if TYPE_CHECKING:
     from scorefuse.methods.decision.flock import Flock, Sky
@@ -60,10 +59,7 @@ class Swarm:
         for name, value in vars(self).items():
             if name == "stop_when_met" or (name == "patience" and value is None):
                 continue
-            kind, least, most = (Integral, 1, counts[name]) if name in counts else (Real, 0, 100)
-            if not isinstance(value, kind) or not least <= float(value) <= most:
-                whole = "whole " * (name in counts)
-                raise InputError(f"{name} must be a {whole}number from {least} to {most:,}, not {value!r}")
+            check_number(name, value, *((1, counts[name]) if name in counts else (0.0, 100.0)))
 
 
 def swarm_search(

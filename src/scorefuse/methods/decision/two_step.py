@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats, Ints
-from scorefuse.base.errors import InputError
 from scorefuse.base.words import listed
 from scorefuse.methods.decision.search.problem import FNR, FPR, Problem
 from scorefuse.methods.decision.separate import SAMPLE, own_thresholds, rates_by_cut
 from scorefuse.methods.decision.truth_tables import pattern_chances
 from scorefuse.methods.method import Fit, Task
+from scorefuse.methods.options import check_number
 from scorefuse.model.chain import transform
 from scorefuse.model.forms import Form
 from scorefuse.model.forms.rule import MAX_DETECTORS
@@ -110,8 +109,7 @@ def fit_two_step(trials: Trials, task: Task, combine: Combine, most: int | None 
 
 
 def check_max_detectors(most: int) -> None:
-    if not isinstance(most, Integral) or not 1 <= most <= MAX_DETECTORS:
-        raise InputError(f"max_detectors must be a whole number from 1 to {MAX_DETECTORS}, not {most!r}")
+    check_number("max_detectors", most, 1, MAX_DETECTORS)
 
 
 def _on_sample(ballot: Ballot, per_class: int) -> Ballot:

@@ -4,19 +4,18 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats
 from scorefuse.base.errors import InputError
-from scorefuse.base.words import choices
 from scorefuse.methods.decision.search.fits import plain_fit, to_fit
 from scorefuse.methods.decision.search.problem import Problem, Solution
 from scorefuse.methods.decision.search.restarts import Effort
 from scorefuse.methods.decision.separate import SAMPLE, own_thresholds, rates_by_cut
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.options import check_choice, check_number
 from scorefuse.model.chain import transform
 from scorefuse.model.forms.columns import Scale
 from scorefuse.model.forms.rule import MAX_MARGIN, RuleMargin
@@ -45,9 +44,7 @@ class _Voting(Method):
     thresholds: Thresholds = "joint"
 
     def __post_init__(self) -> None:
-        if self.thresholds not in get_args(Thresholds):
-            advice = choices(str(self.thresholds), get_args(Thresholds))
-            raise InputError(f"thresholds cannot be {self.thresholds!r}: {advice}")
+        check_choice("thresholds", self.thresholds, Thresholds)
 
     @abstractmethod
     def _quorums(self, voters: int) -> Sequence[int]:
@@ -108,8 +105,8 @@ class KOfN(_Voting):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.k is not None and not (isinstance(self.k, Integral) and self.k >= 1):
-            raise InputError(f"k must be a whole number, 1 or more, not {self.k!r}")
+        if self.k is not None:
+            check_number("k", self.k, 1)
 
     def fit(self, trials: Trials, task: Task) -> Fit:
         if self.k is not None and self.k > len(trials.detectors):

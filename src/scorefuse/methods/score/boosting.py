@@ -7,7 +7,7 @@ import numpy as np
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import normalized
 from scorefuse.methods.normalize.gaps import fit_completion
-from scorefuse.methods.score.options import check_number
+from scorefuse.methods.options import check_number
 from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.methods.score.solvers.weighting import effective_size, informative
 from scorefuse.model.forms import Chain

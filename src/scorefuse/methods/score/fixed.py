@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalizer
-from scorefuse.methods.score.options import check_choice
+from scorefuse.methods.options import check_choice
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.columns import Fill, Scale
 from scorefuse.model.forms.combine import OrderStatistic, WeightedMean
@@ -80,9 +80,8 @@ class Sum(FixedRule):
     """The sum of the detectors' log-likelihood ratios, which is best when they are independent."""
 
     def rule(self, width: int) -> Chain:
-        if (
-            normalizer(self.normalize).domain == "llr" and not self.probability
-        ):  # a missing score is no evidence
+        if normalizer(self.normalize).domain == "llr" and not self.probability:
+            # A missing score is no evidence.
             return Fill(values=(0.0,) * width), Linear(weights=(1.0,) * width)
         return _scaled_mean(width)
 

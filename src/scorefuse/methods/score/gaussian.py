@@ -8,7 +8,7 @@ import numpy as np
 from scorefuse.base.arrays import Floats
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
-from scorefuse.methods.score.options import check_choice, check_number
+from scorefuse.methods.options import check_choice, check_number
 from scorefuse.methods.score.solvers.densities import Classes, as_gaussian, fit_mixture_ratio
 from scorefuse.methods.score.solvers.weighting import Units
 from scorefuse.metrics.calibration import min_cllr

@@ -9,15 +9,13 @@ import numpy as np
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, normalized
 from scorefuse.methods.normalize.gaps import fit_completion
-from scorefuse.methods.score.options import check_choice, check_number
+from scorefuse.methods.options import check_choice, check_number
 from scorefuse.methods.score.solvers.densities import negative_kinds
 from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.model.forms.columns import Branches
 from scorefuse.model.forms.combine import AgainstKinds
 from scorefuse.model.forms.linear import Linear
 from scorefuse.trials.table import Trials
-
-__all__ = ["Logistic", "fit_logistic"]
 
 _MOST_ODDS = 10.0  # beyond them too few trials would count
 _SEPARATED = (

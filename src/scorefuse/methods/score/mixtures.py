@@ -8,8 +8,8 @@ from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize import calibrators
 from scorefuse.methods.normalize.bounds import fit_bounds
 from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
+from scorefuse.methods.options import check_choice, check_number
 from scorefuse.methods.score.gaussian import is_scarce
-from scorefuse.methods.score.options import check_choice, check_number
 from scorefuse.methods.score.solvers.components import MAX_COMPONENTS
 from scorefuse.methods.score.solvers.densities import fit_mixture_ratio
 from scorefuse.methods.score.solvers.em import Components

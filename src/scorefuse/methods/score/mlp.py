@@ -9,7 +9,7 @@ from scorefuse.base.arrays import Floats
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, normalized
 from scorefuse.methods.normalize.gaps import fit_completion
-from scorefuse.methods.score.options import check_choice, check_number
+from scorefuse.methods.options import check_choice, check_number
 from scorefuse.methods.score.solvers.regression import as_linear, fit_logistic, signed_design
 from scorefuse.methods.score.solvers.weighting import Units, balanced, effective_size, informative
 from scorefuse.model.forms import Chain

@@ -7,8 +7,8 @@ import numpy as np
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, normalized
 from scorefuse.methods.normalize.gaps import fit_completion
+from scorefuse.methods.options import check_choice, check_number
 from scorefuse.methods.score.gaussian import is_scarce
-from scorefuse.methods.score.options import check_choice, check_number
 from scorefuse.methods.score.solvers.newton import Loss, minimise, with_constant
 from scorefuse.methods.score.solvers.regression import as_linear, signed_design
 from scorefuse.methods.score.solvers.weighting import Units, balanced

@@ -7,7 +7,7 @@ import numpy as np
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
 from scorefuse.methods.normalize.columns import SAMPLE
-from scorefuse.methods.score.options import check_choice
+from scorefuse.methods.options import check_choice
 from scorefuse.methods.score.solvers.weighting import class_units, scored_in_both
 from scorefuse.model.forms.prototypes import Measure, Prototypes
 from scorefuse.trials.splits import thinned

@@ -14,7 +14,7 @@ from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.catalog import Normalize, fit_normalizer, normalized
 from scorefuse.methods.normalize.columns import SAMPLE, each_detector
 from scorefuse.methods.normalize.gaps import fit_imputer
-from scorefuse.methods.score.options import check_choice, check_number
+from scorefuse.methods.options import check_choice, check_number
 from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.methods.score.solvers.weighting import class_units
 from scorefuse.metrics.evaluation import Evaluation

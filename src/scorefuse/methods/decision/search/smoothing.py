@@ -13,7 +13,7 @@ import numpy as np
 from scorefuse.base.arrays import Bools, Floats
 from scorefuse.methods.decision.search.problem import FNR, FPR, Problem
 from scorefuse.methods.decision.search.rulers import Ruler, rulers
-from scorefuse.methods.score.logistic import fit_logistic
+from scorefuse.methods.score.solvers.regression import fit_logistic
 from scorefuse.metrics.calibration import sigmoid
 from scorefuse.model.forms.linear import Linear
 from scorefuse.trials.table import Trials

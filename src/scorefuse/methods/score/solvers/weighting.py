@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats
+from scorefuse.metrics.calibration import sigmoid
+from scorefuse.trials.splits import GOLDEN
 from scorefuse.trials.table import Trials
 
-_GOLDEN = 0.6180339887498949
 _LEAST_SPREAD = 1e-100
 
 
@@ -68,13 +69,13 @@ def scored_in_both(trials: Trials) -> Bools:
 
 def informative(trials: Trials, llr: Floats, size: int) -> Trials:
     """About `size` rows, mostly those that `llr` finds hard, weighted to stand for all the trials."""
-    surprise = 0.5 - 0.5 * np.tanh(np.where(trials.labels, llr, -llr) / 2)
+    surprise = sigmoid(np.where(trials.labels, -llr, llr))
     merit = balanced(trials)
     merit *= surprise + 0.25 * (merit @ surprise) + 1e-12  # easy rows keep a fifth, in case `llr` is wrong
     chance = np.minimum(merit * (size / merit.sum()), 1.0)
     sure = chance == 1
     if not sure.all():  # share out what the rows that are sure to be kept did not use
         chance = np.minimum(chance * ((size - np.count_nonzero(sure)) / chance[~sure].sum()), 1.0)
-    draws = np.arange(len(trials)) * _GOLDEN
+    draws = np.arange(len(trials)) * GOLDEN
     rows = np.flatnonzero(draws - np.floor(draws) < chance)
     return replace(trials.take(rows), weights=trials.counts[rows] / chance[rows], reweighted=True)
