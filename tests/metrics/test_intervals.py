@@ -142,3 +142,11 @@ def test_cost_intervals_cover_with_only_three_subjects():
         return low <= 0.5 <= high
 
     assert np.mean([covers(seed) for seed in range(150)]) > 0.9
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_largest_scores_give_intervals_without_a_warning():
+    labels = np.arange(60) % 2
+    scores = np.where(np.arange(60) % 3, 1e308, -1e308)
+    for groups in (None, np.arange(60) % 5):
+        assert bootstrap(evaluate(labels, scores, groups=groups), replicates=20)["auc"].high <= 1

@@ -4,6 +4,7 @@ from scipy.stats import norm
 
 import scorefuse as sf
 from scorefuse.selection.job import stated
+from scorefuse.selection.outcomes import certify
 from scorefuse.selection.studies import study_fit
 from tests.tables import scores_and_labels
 
@@ -142,3 +143,25 @@ def test_an_option_of_the_wrong_type_is_refused(option):
 
 def test_a_position_may_be_a_numpy_integer():
     assert stated(*scores_and_labels(), lower=np.int64(1))[1].lower == ("x1",)
+
+
+def test_a_frozen_model_is_certified_on_fresh_trials():
+    scores, labels = scores_and_labels(trials=1500, separation=3)
+    model = sf.FusionClassifier("logistic", positive="b").fit(scores, np.where(labels, "b", "a")).model_
+    scores, labels = scores_and_labels(trials=1500, separation=3, seed=1)
+    words = np.where(labels, "b", "a")
+    certificate = certify(model, scores, words, require="tpr>=0.9")
+    assert certificate.holds
+    assert certificate.evidence[0].errors == np.sum(~model.decide(scores)[labels == 1])
+    assert not certify(model, scores, words, require="tpr>=0.999").holds
+    with pytest.raises(sf.InputError, match="without a requirement"):
+        certify(model, scores, words)
+
+
+def test_contributions_say_when_a_fit_failed():
+    scores, labels = scores_and_labels()
+    with pytest.raises(sf.InputError, match="needs the user column"):
+        sf.contributions(scores, labels, method="user-lda")
+    assert (
+        "could not be fitted" in sf.contributions(scores, labels, method=sf.methods.BestSingle("x0")).method
+    )

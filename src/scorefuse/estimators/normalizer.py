@@ -55,7 +55,7 @@ class ScoreNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         scores = self._checked(X, reset=True)
         labels = self._labels(y) if needs_labels else np.zeros(len(scores), np.bool_)
-        trials = counted(as_trials(scores, labels, sample_weight=sample_weight))
+        trials = counted(as_trials(scores, labels, sample_weight=sample_weight)).at_their_worth()
         if not len(trials):
             raise InputError("every weight is zero")
         if needs_labels:

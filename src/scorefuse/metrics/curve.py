@@ -62,7 +62,8 @@ class Tally:
 
     def mean(self, values: Floats) -> float:
         """The weighted mean of one value per row."""
-        return float(np.average(values, weights=self.weights))
+        with np.errstate(over="ignore"):  # infinity is the answer then
+            return float(np.average(values, weights=self.weights))
 
 
 class Points(NamedTuple):

@@ -82,10 +82,14 @@ def contributions(X: Any, y: Any, groups: Any = None, **options: Any) -> Contrib
 def by_refitting(trials: Trials, job: Job) -> Contributions:
     trials, job = _sample(trials), replace(job, confidence=None)
     ground = Ground.of_folds(trials, _FOLDS, None, job.task.seed)
+    failures: list[str] = []
 
     def decisions(sets: Sequence[Sequence[int]]) -> tuple[Trials, list[Floats]]:
         entries = {str(at): Entry(job, tuple(sorted(columns))) for at, columns in enumerate(sets)}
         tested, records = play(entries, ground, job)
+        if len(sets[0]) == len(trials.detectors) and (failure := records["0"].failure):
+            raise InputError(f"contributions need a fit on all the detectors, which failed: {failure}")
+        failures.extend(each.failure for each in records.values() if each.failure)
         return tested, [each.accepted * np.float64(each.failure is None) for each in records.values()]
 
     everything = range(len(trials.detectors))
@@ -101,9 +105,10 @@ def by_refitting(trials: Trials, job: Job) -> Contributions:
         as_well = pair.costs[1] - pair.costs[0] <= (spread.high - spread.low) / 4  # one standard error
         fewest, enough = (fewest, size) if as_well else (size, enough)
     smallest = tuple(trials.detectors[column] for column in sorted(order[:enough]))
-    return _result(
-        trials, paired, ranks, smallest, f"{name_of(job.method)} refitted without it, on {ground.source}"
-    )
+    how = f"{name_of(job.method)} refitted without it, on {ground.source}"
+    if failures:
+        how += f"; a set that could not be fitted counts as rejecting every trial ({failures[0]})"
+    return _result(trials, paired, ranks, smallest, how)
 
 
 def by_withholding(model: Model, trials: Trials) -> Contributions:

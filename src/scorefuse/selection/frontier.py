@@ -134,7 +134,7 @@ def _grid(costs: int | Iterable[float]) -> list[float]:
 
 
 def _models(trials: Trials, job: Job, grid: Sequence[Costs]) -> list[Model]:
-    trials = canonical(counted(trials))
+    trials = canonical(counted(trials)).at_their_worth()
     job = directed(job, trials)
     jobs = [replace(job, task=replace(job.task, costs=costs, threads=1)) for costs in grid]
     with progress.step("Fitting each cost"):

@@ -9,16 +9,19 @@ import numpy as np
 
 from scorefuse.base import progress
 from scorefuse.base.arrays import Bools, Floats, Ints
-from scorefuse.base.errors import RequirementError
+from scorefuse.base.errors import InputError, RequirementError
 from scorefuse.base.threads import thread_map
 from scorefuse.metrics.costs import Costs
 from scorefuse.metrics.gaps import NEVER
 from scorefuse.metrics.rates import Rates, count_rates
 from scorefuse.model.model import Model
 from scorefuse.model.outputs import Output
+from scorefuse.operating.certificate import Certificate
+from scorefuse.operating.requirement import Requirement
 from scorefuse.selection.fitting import fit_model
 from scorefuse.selection.job import Job
 from scorefuse.trials.accesses import weighed, weighted_rows
+from scorefuse.trials.arrays import as_inputs, as_trials
 from scorefuse.trials.splits import Fold, Folds, folds
 from scorefuse.trials.table import Trials
 
@@ -75,6 +78,52 @@ def _outcome(trials: Trials, rows: Ints, outputs: Floats, costs: Costs, source: 
         rows, outputs = rows[trials.weights > 0], outputs[trials.weights > 0]
     decision, score, llr, usable = outputs.T
     return Outcome(weighted_rows(trials), rows, decision > 0, score, llr, usable > 0, costs, source)
+
+
+def certify(
+    model: Model,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    *,
+    require: str | None = None,
+    confidence: float | None = None,
+    sample_weight: Any = None,
+    kinds: Any = None,
+    positive: object = None,
+) -> Certificate:
+    """Test a frozen model against a requirement, on trials that did not shape it.
+
+    Parameters
+    ----------
+    X, y, groups, sample_weight, kinds
+        As for `FusionClassifier.fit`. Only the classes that the requirement limits need occur.
+    require, confidence, positive
+        By default the model's own, and a confidence of 0.95 if it has no certificate.
+
+    Returns
+    -------
+    Certificate
+        Print it, or read whether it `holds`.
+    """
+    inputs = as_inputs(X, model.detectors, model.roles)
+    positive = model.labelling.positive if positive is None else positive
+    trials = as_trials(inputs, y, positive=positive, groups=groups, sample_weight=sample_weight, kinds=kinds)
+    return certificate_of(model, outcome_of(model, trials, "fresh trials"), require, confidence)
+
+
+def certificate_of(
+    model: Model, outcome: Outcome, require: str | None, confidence: float | None
+) -> Certificate:
+    """Test a model's outcome on fresh trials. The model's own requirement and confidence are the defaults."""
+    from scorefuse.operating.guarantee import certify_decisions  # loads SciPy
+
+    requirement = model.requirement if require is None else Requirement.parse(require)
+    if requirement is None:
+        raise InputError("the model was fitted without a requirement: give one with require= (--require)")
+    if confidence is None:
+        confidence = model.certificate.confidence if model.certificate else 0.95
+    return certify_decisions(outcome.accepted, outcome.trials, requirement, confidence, outcome.score)
 
 
 def validation_folds(trials: Trials, seed: int, count: int = FOLDS) -> Folds:
