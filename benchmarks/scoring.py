@@ -60,7 +60,7 @@ def pairs():
         ours(sf.methods.Gmm(components=COMPONENTS)),
         make_pipeline(MixtureRatio()).fit(scores, labels),
     )
-    boosting = ours("boosting")
+    boosting = ours(sf.methods.Boosting(monotone=False))  # as the peer's trees are
     trees = trees_in(boosting.forms)
     peer = HistGradientBoostingClassifier(
         max_iter=trees, max_depth=sf.methods.Boosting().depth, early_stopping=False

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from scorefuse.selection.contributions import contributions
     from scorefuse.selection.design import design, predicted_rates
     from scorefuse.selection.frontier import frontier
+    from scorefuse.selection.outcomes import certify
     from scorefuse.trials.reading import read
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "ScoreNormalizer",
     "Specification",
     "bootstrap",
+    "certify",
     "compare",
     "contributions",
     "design",
@@ -57,6 +59,7 @@ __getattr__ = lazy_attributes(
         "ScoreNormalizer": "estimators.normalizer:ScoreNormalizer",
         "Specification": "methods.decision.specification:Specification",
         "bootstrap": "metrics.intervals:bootstrap",
+        "certify": "selection.outcomes:certify",
         "compare": "selection.compare:compare",
         "contributions": "selection.contributions:contributions",
         "design": "selection.design:design",

@@ -10,15 +10,16 @@ from scorefuse.base import progress
 from scorefuse.base.arrays import Floats
 from scorefuse.methods.decision.min_max import MinMax
 from scorefuse.methods.method import Fit, Method, Task
+from scorefuse.methods.options import check_number
 from scorefuse.methods.score.best_single import BestSingle
 from scorefuse.methods.score.boosting import Boosting
 from scorefuse.methods.score.gaussian import Qda
 from scorefuse.methods.score.logistic import Logistic
 from scorefuse.methods.score.mixtures import Gmm
 from scorefuse.methods.score.mlp import Mlp
-from scorefuse.methods.score.options import check_number
 from scorefuse.methods.score.polynomial import Polynomial
 from scorefuse.methods.score.solvers.weighting import balanced
+from scorefuse.metrics.calibration import log_losses
 from scorefuse.metrics.rates import count_rates
 from scorefuse.selection.stacking import held_out_ratios, stacked, weigh
 from scorefuse.trials.splits import folds, thinned
@@ -114,7 +115,7 @@ def _alone(method: Method, trials: Trials, task: Task, *notes: str) -> Fit:
 
 
 def _loss(ratios: Floats, tested: Trials) -> float:
-    return float(balanced(tested) @ np.logaddexp(0, np.where(tested.labels, -ratios, ratios)))
+    return float(balanced(tested) @ log_losses(ratios, tested.labels))
 
 
 def _members(trials: Trials) -> dict[str, Method]:

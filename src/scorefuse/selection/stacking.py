@@ -14,7 +14,7 @@ from scorefuse.model.chain import transform
 from scorefuse.model.forms import Chain
 from scorefuse.model.forms.columns import Branches, Clip
 from scorefuse.model.forms.linear import Linear
-from scorefuse.selection.deciding import as_fused, fit_ratio
+from scorefuse.selection.deciding import fit_ratio
 from scorefuse.trials.table import Trials
 
 _REACH = 1.5  # times the ratio that the trials can support, so one sure member cannot outvote the others
@@ -31,7 +31,7 @@ def member_forms(method: Method, trials: Trials, task: Task) -> Chain:
     if fit.calibrated:
         return (*fit.forms, reach)
     scores = transform(fit.forms, trials, task.threads)[:, 0]
-    return (*fit.forms, *fit_ratio(as_fused(trials, scores)), reach)
+    return (*fit.forms, *fit_ratio(trials.with_scores(scores)), reach)
 
 
 def held_out_ratios(method: Method, parts: Sequence[tuple[Trials, Trials]], task: Task) -> Floats:
