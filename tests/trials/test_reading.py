@@ -218,3 +218,11 @@ def test_long_integers_keep_their_digits(write):
     assert sf.read(write("s.csv", "tweet,a\n1234567890123456789,1e300\n")).rows() == [
         ("1234567890123456789", 1e300)
     ]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_cell_may_hold_a_whole_document(write, separator):
+    document = "word, " * 40_000 + "end"
+    rows = [("score", "label", "text"), ("1.5", "0", "short"), ("2.5", "1", f'"{document}"')]
+    name = write("posts.csv", "\n".join(map(separator.join, rows)))
+    assert sf.read(name).rows() == [(1.5, 0, "short"), (2.5, 1, document)]

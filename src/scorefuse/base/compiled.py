@@ -16,21 +16,12 @@ from scorefuse.base import progress
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+def kernel(function: Function) -> Function:
+    """Compile on first call, with exact IEEE arithmetic."""
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # a read-only install has no cache folder, and compiles on each run
         compiled.enable_caching()
     return cast(Function, compiled)
-
-
-def kernel(function: Function) -> Function:
-    """Compile on first call, with exact IEEE arithmetic."""
-    return _compile(function)
-
-
-def summing_kernel(function: Function) -> Function:
-    """Compile on first call, free to reorder and fuse arithmetic so that sums vectorise."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scorefuse.base.errors import InputError, RequirementError
+from scorefuse.base.errors import RequirementError
 from scorefuse.cli.options import number
 from scorefuse.cli.output import AsJson, say, say_json
 from scorefuse.cli.sources import Columns, Files, Reading
@@ -31,20 +31,15 @@ def certify(
     """
     from scorefuse.cli.labelled import Labelled, roles_of
     from scorefuse.model.file import load
-    from scorefuse.operating.guarantee import certify_decisions, why_not
-    from scorefuse.operating.requirement import Requirement
-    from scorefuse.selection.outcomes import outcome_of
+    from scorefuse.operating.guarantee import why_not
+    from scorefuse.selection.outcomes import certificate_of, outcome_of
 
     frozen = load(model)
-    requirement = frozen.requirement if require is None else Requirement.parse(require)
-    if requirement is None:
-        raise InputError(f"{model} was fitted without a requirement: give one, such as --require 'tpr>=0.98'")
-    usual = frozen.certificate.confidence if frozen.certificate else 0.95
-    level = usual if confidence is None else number("--confidence", confidence)
+    level = None if confidence is None else number("--confidence", confidence)
     roles = roles_of(frozen, columns)
     data = Labelled.read(files, reading, roles, optional=columns.group is None, both_classes=False)
     outcome = outcome_of(frozen, data.trials, "fresh trials")
-    certificate = certify_decisions(outcome.accepted, outcome.trials, requirement, level, outcome.score)
+    certificate = certificate_of(frozen, outcome, require, level)
     if as_json:
         say_json({**certificate.summary(), "rates": outcome.rates.summary()})
     else:

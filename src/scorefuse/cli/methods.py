@@ -35,7 +35,7 @@ def _describe(name: str) -> dict[str, Any]:
 
 def _defaults(settings: Any, group: str = "") -> dict[str, str]:
     """Each option, spelled as --option takes it."""
-    found = {}
+    found: dict[str, str] = {}
     for name in (each.name for each in fields(settings)):
         value = getattr(settings, name)
         if is_dataclass(value):

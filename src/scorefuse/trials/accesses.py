@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from scorefuse.base.errors import InputError
-from scorefuse.trials.table import Codes, Trials
+from scorefuse.trials.table import Trials
 
 
 def counted(trials: Trials) -> Trials:
@@ -17,8 +17,7 @@ def weighed(trials: Trials) -> Trials:
     """The same rows, with each access's weight on its first row alone."""
     if trials.roles.access is None:
         return trials
-    access = trials.side[trials.roles.access]
-    assert isinstance(access, Codes)
+    access = trials.ids(trials.roles.access)
     if access.codes.min(initial=0) < 0:
         raise InputError(f"row {access.codes.argmin() + 1}, column {trials.roles.access!r}: the id is empty")
     _, first, members = np.unique(access.codes, return_index=True, return_inverse=True)

@@ -12,7 +12,7 @@ import polars as pl
 from scorefuse.base.errors import InputError
 from scorefuse.trials.files.layout import SAMPLE_ROWS, Layout, find_layout, without_blank_rows
 from scorefuse.trials.files.source import unix_lines
-from scorefuse.trials.options import ReadOptions
+from scorefuse.trials.options import LONGEST_ROW, ReadOptions
 from scorefuse.trials.sourced import Table, counted_from
 
 WHITE_SPACE = " "
@@ -46,6 +46,7 @@ def _records(lines: io.StringIO, separator: str, name: str, first_row: int) -> I
     if separator == WHITE_SPACE and '"' not in lines.getvalue():
         yield from map(str.split, lines)
         return
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))  # a cell may hold a whole document
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         yield from reader
