@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from scorefuse.metrics.gaps import ALWAYS, NEVER
 from scorefuse.model.forms.base import Term
-from scorefuse.operating.threshold import ALWAYS, NEVER
 
 if TYPE_CHECKING:
     from scorefuse.model.model import Model

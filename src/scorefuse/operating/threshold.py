@@ -14,17 +14,6 @@ from scorefuse.metrics.gaps import ALWAYS, NEVER, inside_gap
 from scorefuse.operating.requirement import Limit, Requirement
 from scorefuse.trials.table import Codes, Trials
 
-__all__ = [
-    "ALWAYS",
-    "NEVER",
-    "Cuts",
-    "Gaps",
-    "cheapest_threshold",
-    "inside_gap",
-    "limited_rows",
-    "threshold_meeting",
-]
-
 _ROUNDING = 2.0**-46  # a narrower gap, relative to its scores, may come from the order of a sum
 
 

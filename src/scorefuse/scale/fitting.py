@@ -9,8 +9,8 @@ from scorefuse.model.model import Model
 from scorefuse.operating.plan import aim
 from scorefuse.scale.sampling import Halves, Sampled, hard_sample
 from scorefuse.scale.survey import Stream
-from scorefuse.scale.thresholds import Counted, fused_scores
-from scorefuse.selection.fitting import directed, freeze, fuse
+from scorefuse.scale.thresholds import Counted
+from scorefuse.selection.fitting import directed, freeze, fuse, fused_scores
 from scorefuse.selection.job import Job
 from scorefuse.trials.accesses import weighted_rows
 from scorefuse.trials.table import Trials

@@ -10,33 +10,22 @@ from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import RequirementError
 from scorefuse.metrics.binomial import upper_bound
 from scorefuse.metrics.evaluation import Evaluation
+from scorefuse.metrics.gaps import ALWAYS, NEVER
 from scorefuse.model.model import Model
 from scorefuse.operating.certificate import Certificate, Evidence
 from scorefuse.operating.guarantee import certify_threshold
 from scorefuse.operating.plan import confidence_each
 from scorefuse.operating.requirement import Requirement
-from scorefuse.operating.threshold import (
-    ALWAYS,
-    NEVER,
-    Gaps,
-    cheapest_threshold,
-    limited_rows,
-    threshold_meeting,
-)
+from scorefuse.operating.threshold import Gaps, cheapest_threshold, limited_rows, threshold_meeting
 from scorefuse.scale import cells
 from scorefuse.scale.findings import class_codes, merged_trials
 from scorefuse.scale.sampling import Halves
 from scorefuse.scale.survey import Part, Stream
+from scorefuse.selection.fitting import fused_scores
 from scorefuse.selection.job import Job
 from scorefuse.trials.table import Trials, are_counts
 
 _CANDIDATES = 1 << 18
-
-
-def fused_scores(model: Model, trials: Trials) -> Floats:
-    """With the trials that have no usable score beyond every threshold."""
-    scores, usable = model.run(trials, ("score", "usable"), n_jobs=1).T
-    return np.where(usable, scores, np.inf if model.on_missing == "accept" else -np.inf)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,6 @@
 The trials here have one column, the fused score, which is infinite where no detector gave a usable score.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from scorefuse.base.arrays import Floats
@@ -94,7 +92,3 @@ def clear_of(scores: Floats, threshold: float) -> float:
         return threshold
     below = scores[scores < threshold - margin].max(initial=threshold - 1)
     return inside_gap(max(below, threshold - 1e3 * margin), threshold - margin)
-
-
-def as_fused(trials: Trials, scores: Floats) -> Trials:
-    return replace(trials, scores=scores[:, None], detectors=("fused",))

@@ -143,14 +143,15 @@ def _draft(fit: Fit, trials: Trials, job: Job) -> Model:
     )
 
 
-def _scores(fit: Fit, trials: Trials, job: Job) -> Floats:
+def fused_scores(model: Model, trials: Trials, threads: int = 1) -> Floats:
     """Fused scores, with the trials that have no usable score beyond every threshold."""
-    scores, usable = _draft(fit, trials, job).run(trials, ("score", "usable"), job.task.threads).T
-    return np.where(usable, scores, np.inf if job.task.on_missing == "accept" else -np.inf)
+    scores, usable = model.run(trials, ("score", "usable"), threads).T
+    return np.where(usable, scores, np.inf if model.on_missing == "accept" else -np.inf)
 
 
 def _fused(fit: Fit, trials: Trials, job: Job) -> Trials:
-    return weighted_rows(trials.with_scores(_scores(fit, trials, job)))
+    scores = fused_scores(_draft(fit, trials, job), trials, job.task.threads)
+    return weighted_rows(trials.with_scores(scores))
 
 
 def _out_of_fold(fit: Fit, trials: Trials, job: Job) -> Trials:
@@ -161,7 +162,7 @@ def _out_of_fold(fit: Fit, trials: Trials, job: Job) -> Trials:
     alone = replace(job, task=replace(job.task, threads=1))
 
     def held_out(fold: Fold) -> Floats:
-        return _scores(fuse(fold.train, alone), fold.test, alone)
+        return fused_scores(_draft(fuse(fold.train, alone), trials, job), fold.test)
 
     scores = np.concatenate(thread_map(held_out, parts.splits, job.task.threads))
     return weighted_rows(parts.tested.with_scores(scores))

@@ -39,10 +39,6 @@ class Runner:
     def program(self) -> Program:
         return self._general.program
 
-    @property
-    def complete_program(self) -> Program:
-        return self._complete.program
-
     def run(self, inputs: Inputs, threads: int = 1, dtype: type = np.float64) -> NDArray[Any]:
         """Return trials x outputs, with conditions as 1 or 0."""
         results, with_gaps = _run(self._complete, inputs, threads, dtype, find_gaps=True)
