@@ -17,8 +17,8 @@ test: .venv/.test
 test-oldest: .venv/.run
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
-	$(BIN)/uv pip install --quiet --python build/oldest --resolution lowest-direct -e ".[onnx,sql,dask]"
 	$(BIN)/uv pip install --quiet --python build/oldest --group test
+	$(BIN)/uv pip install --quiet --python build/oldest --upgrade --resolution lowest-direct -e ".[onnx,sql,dask]"
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 build/oldest/bin/pytest -q -n auto --ignore tests/project --ignore tests/paper
 
 paper: .venv/.bench
