@@ -126,3 +126,14 @@ def test_it_can_be_certified(method):
     assert model.certificate.holds
     assert accepted[labels == 1].mean() >= 0.88
     assert accepted[labels == 0].mean() < 0.4
+
+
+def test_a_trial_that_fails_on_every_detector_is_rejected(method):
+    """Each kind of negative fails on one detector, so no training trial is low on both."""
+    rng = np.random.default_rng(0)
+    kind = rng.choice(3, size=3000, p=[0.1, 0.2, 0.7])
+    spread = np.where(kind[:, None] == [1, 2], 2.5, 1.0)
+    scores = spread * rng.standard_normal((3000, 2)) - 9.0 * (kind[:, None] == [1, 2])
+    model = fit(method, scores, (kind == 0).astype(int))
+    corner = np.stack(np.meshgrid(*[np.linspace(-20, -8, 13)] * 2), axis=-1).reshape(-1, 2)
+    assert not model.decide(table(method, corner)).any()

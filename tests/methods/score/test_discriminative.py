@@ -94,7 +94,7 @@ def test_the_polynomial_has_tohs_terms():
     terms = StandardScaler().fit_transform(terms, sample_weight=weights)
     expected = Ridge(alpha=0.5).fit(terms, Y, weights).predict(terms)
     assert terms.shape[1] == 3 + 3 * (2 * 3 - 1)
-    np.testing.assert_allclose(fused(methods.Polynomial(ridge=0.5), X, Y), expected, atol=1e-8)
+    np.testing.assert_allclose(fused(methods.Polynomial(ridge=0.5, guarded=False), X, Y), expected, atol=1e-8)
 
 
 def test_the_networks_gradient_and_forms_agree_with_its_loss():
