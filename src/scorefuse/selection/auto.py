@@ -25,16 +25,17 @@ from scorefuse.selection.stacking import held_out_ratios, stacked, weigh
 from scorefuse.trials.splits import folds, thinned
 from scorefuse.trials.table import Trials
 
+_WIDE = 100  # detectors, beyond which stacking takes too long
 # Each member, with the least trials of the rarer class and the most detectors that it is tried on.
 # The quick ones come first, for a time budget.
 _ROSTER: dict[str, tuple[Method, int, int]] = {
-    "logistic": (Logistic(), 0, 1000),
+    "logistic": (Logistic(), 0, _WIDE),
     "polynomial": (Polynomial(), 0, 50),
-    "logistic on isotonic ratios": (Logistic(normalize="isotonic"), 0, 1000),
+    "logistic on isotonic ratios": (Logistic(normalize="isotonic"), 0, _WIDE),
     "gmm": (Gmm(max_components=4), 0, 30),
-    "min-max rule": (MinMax(restarts=8), 0, 100),
-    "boosting": (Boosting(), 250, 1000),
-    "mlp": (Mlp(), 250, 100),
+    "min-max rule": (MinMax(restarts=8), 0, _WIDE),
+    "boosting": (Boosting(), 250, _WIDE),
+    "mlp": (Mlp(), 250, _WIDE),
     "qda on normal scores": (Qda(normalize="normal-scores"), 250, 30),
 }
 _PER_CLASS = 10_000  # rows on which the weights are found
@@ -61,6 +62,8 @@ class Auto(Method):
     def fit(self, trials: Trials, task: Task) -> Fit:
         if len(trials.detectors) == 1:
             return _alone(BestSingle(), trials, task, "auto only set a threshold, as there is one detector.")
+        if len(trials.detectors) > _WIDE:
+            return _alone(Logistic(), trials, task, "auto chose logistic, as there are so many detectors.")
         sample = thinned(trials, _PER_CLASS)
         parts = folds(sample, 5 if len(sample) < _MANY else 3, task.seed)
         if not parts.splits:

@@ -12,7 +12,10 @@ from scorefuse.metrics.rates import count_rates
 from scorefuse.model.forms.columns import Clip, Fill, Select
 from scorefuse.model.graph import LARGEST
 from scorefuse.operating.threshold import cheapest_threshold, threshold_meeting
+from scorefuse.trials.splits import thinned
 from scorefuse.trials.table import Trials
+
+_SAMPLE = 200_000  # rows of each class
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,9 @@ class BestSingle(Method):
             best = 0
         else:
             columns = range(len(trials.detectors))
-            losses = thread_map(lambda column: _loss(trials, column, task), columns, task.threads)
+            # A limit turns on the few trials in a tail, but a cost shows in a sample.
+            sample = trials if task.requirement else thinned(trials, _SAMPLE)
+            losses = thread_map(lambda column: _loss(sample, column, task), columns, task.threads)
             best = losses.index(min(losses))
         bounds = fit_bounds(trials.select([best]))
         gap = Fill(values=bounds.high if task.on_missing == "accept" else bounds.low)

@@ -17,6 +17,8 @@ HEATS = ((0.5, 2),)  # on each sample
 FINALS = ((0.25, 2), (0.1, 6))  # on all rows
 FULL_VIGOUR = 16  # with fewer restarts than this, there are fewer kicks too
 SMALLEST_KICK = 0.03
+# Past this many rows each step misses the cache, and the samples have found the right hill already.
+CACHED_ROWS = 1 << 20
 
 # Work is counted in rows that may be passed.
 MIN_SAMPLED_WORK = 30_000
@@ -65,14 +67,17 @@ def best_thresholds(problem: Problem, climb: Climb, effort: Effort, hints: Float
     vigour = detectors * min(1, restarts / FULL_VIGOUR)
     for stage in reversed(stages):
         final = stage is problem
+        lean = min(1, CACHED_ROWS / stage.rows)
+        thresholds = thresholds[: math.ceil(lean * len(thresholds))]
         cuts = stage.ranking.cuts(
             np.vstack([hints, thresholds]) if final and hints is not None else thresholds
         )
         cuts = _round(stage, climb, cuts, _no_kicks(stage, cuts), effort)
         for share, kicks in FINALS if final else HEATS:
             if restarts > 1 and not effort.expired:
-                cuts = cuts[: math.ceil(share * restarts)]
-                cuts = _round(stage, climb, cuts, _kicks(rng, stage, cuts, math.ceil(kicks * vigour)), effort)
+                cuts = cuts[: math.ceil(lean * share * restarts)]
+                jumps = _kicks(rng, stage, cuts, math.ceil(lean * kicks * vigour))
+                cuts = _round(stage, climb, cuts, jumps, effort)
         thresholds = stage.ranking.thresholds(cuts)
     return np.asarray(thresholds[0])
 
