@@ -56,7 +56,7 @@ def test_a_detectors_threshold_gives_the_rates_shown(page, table):
     words, _, threshold = stop["rule"].rpartition(" <= ")
     accepted, y = table[NAMES[1]].to_numpy() <= float(threshold), table["label"].to_numpy() == 1
     assert words == f"accept when {NAMES[1]}"
-    assert [stop["tpr"], stop["fpr"]] == [percent(np.mean(accepted[side])) for side in (y, ~y)]
+    assert [stop["tpr"], stop["fpr"]] == [percent(np.mean(accepted[side]), brief=True) for side in (y, ~y)]
 
 
 def test_names_stay_text(page, fitted):
