@@ -13,7 +13,6 @@ from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.options import check_number
 from scorefuse.methods.score.best_single import BestSingle
 from scorefuse.methods.score.boosting import Boosting
-from scorefuse.methods.score.gaussian import Qda
 from scorefuse.methods.score.logistic import Logistic
 from scorefuse.methods.score.mixtures import Gmm
 from scorefuse.methods.score.mlp import Mlp
@@ -36,10 +35,9 @@ _ROSTER: dict[str, tuple[Method, int, int]] = {
     "min-max rule": (MinMax(restarts=8), 0, _WIDE),
     "boosting": (Boosting(), 250, _WIDE),
     "mlp": (Mlp(), 250, _WIDE),
-    "qda on normal scores": (Qda(normalize="normal-scores"), 250, 30),
+    "Gaussians on normal scores": (Gmm(components=1, normalize="normal-scores"), 250, 30),
 }
 _PER_CLASS = 10_000  # rows on which the weights are found
-_NEGLIGIBLE = 2e-4  # in log loss per trial
 _MANY = 3000  # rows from which fewer folds are as good
 
 
@@ -65,7 +63,7 @@ class Auto(Method):
         if len(trials.detectors) > _WIDE:
             return _alone(Logistic(), trials, task, "auto chose logistic, as there are so many detectors.")
         sample = thinned(trials, _PER_CLASS)
-        parts = folds(sample, 5 if len(sample) < _MANY else 3, task.seed)
+        parts = folds(sample, _fold_count(sample), task.seed)
         if not parts.splits:
             return _alone(Logistic(), trials, task, "auto chose logistic, as too few trials can be held out.")
 
@@ -79,14 +77,9 @@ class Auto(Method):
         if skipped := list(members)[len(ratios) :]:
             notes.append(f"The time budget left out: {', '.join(skipped)}.")
 
-        simple = {
-            "the best single detector": (BestSingle(), single),
-            "logistic": (Logistic(), ratios["logistic"]),
-        }
-        name = min(simple, key=lambda each: _loss(simple[each][1], tested))
-        if _loss(simple[name][1], tested) <= _loss(stack, tested) + _NEGLIGIBLE:
-            reason = f"auto chose {name}: on held-out trials, no stack of methods was likelier."
-            return _alone(simple[name][0], trials, task, reason, *notes)
+        if _loss(single, tested) <= _loss(stack, tested):
+            reason = "auto chose the best single detector: on held-out trials, no stack was likelier."
+            return _alone(BestSingle(), trials, task, reason, *notes)
         weights = dict(zip(ratios, line.weights, strict=True))
         costs = {name: _cost(column, tested, task) for name, column in ratios.items()}
         return Fit(
@@ -119,6 +112,12 @@ def _alone(method: Method, trials: Trials, task: Task, *notes: str) -> Fit:
 
 def _loss(ratios: Floats, tested: Trials) -> float:
     return float(balanced(tested) @ log_losses(ratios, tested.labels))
+
+
+def _fold_count(trials: Trials) -> int:
+    if len(trials) < _MANY:
+        return 5
+    return 3 if min(trials.positives, trials.negatives) < _MANY else 2
 
 
 def _members(trials: Trials) -> dict[str, Method]:
