@@ -61,7 +61,7 @@ def main(methods):
     everything = []
     for method in methods:
         job(method, *table(3000))()
-        seconds = {name: timed(job(method, *each), budget=0.2)[0] for name, each in tables.items()}
+        seconds = {name: timed(job(method, *each), budget=1.5)[0] for name, each in tables.items()}
         ratios = {name: baseline[name] / seconds[name] for name in tables}
         worst, growth = min(ratios, key=ratios.get), seconds["1M x 5"] / seconds["100k x 5"]
         memory = peak_megabytes(job(method, *tables["1M x 5"]))
