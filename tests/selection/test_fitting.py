@@ -165,3 +165,20 @@ def test_contributions_say_when_a_fit_failed():
     assert (
         "could not be fitted" in sf.contributions(scores, labels, method=sf.methods.BestSingle("x0")).method
     )
+
+
+def test_folds_too_small_to_certify_still_show_the_models_own_rates():
+    scores, labels = scores_and_labels(trials=100, separation=2)
+    findings = study_fit(
+        *stated(scores, labels, method="mean", require=f"tpr>={0.05 ** (1 / (0.7 * labels.sum()))}")
+    )
+    assert "the model's own rates" in findings.outcome.source
+    assert findings.outcome.rates.tpr > 0.92
+
+
+def test_an_interval_from_few_subjects_starts_at_zero_not_at_rounding_dust():
+    scores, labels = scores_and_labels(trials=20_000, separation=6)
+    subjects = np.arange(20_000) % 6
+    findings = study_fit(*stated(scores + subjects[:, None] / 3, labels, subjects, method="mean"))
+    assert findings.outcome.rates.fp > 0
+    assert findings.intervals.fpr.low == 0

@@ -62,7 +62,9 @@ def rate_intervals(
     def interval(rows: Bools) -> Interval:
         samples.append(sample := Sample.of(trials, rows, scores))
         high, size = sample.bound(wrong[rows], each_side)
-        return Interval(lower_bound(sample.rate(wrong[rows]) * size, size, each_side), high)
+        low = lower_bound(sample.rate(wrong[rows]) * size, size, each_side)
+        # A fraction of one effective error gives a bound such as 1e-300, which only means 0.
+        return Interval(low if low * sample.size > 1e-3 else 0.0, high)
 
     kinds = {}
     if trials.kinds is not None:

@@ -44,7 +44,6 @@ class Outcome:
     costs: Costs
     source: str  # completes "measured on ..."
     folded: bool = False  # each fold's own model decided
-    uncertified: bool = False  # the folds aimed at a requirement that they were too small to certify
 
     @cached_property
     def rates(self) -> Rates:
@@ -159,16 +158,24 @@ def _source(parts: Folds) -> str:
     return f"held-out trials ({how}{by})"
 
 
-def expected_outcome(model: Model, trials: Trials, parts: Folds, job: Job) -> Outcome:
-    """The most honest figures that `trials` can give for `model`, which `job` fitted on them."""
+def expected_outcome(model: Model, trials: Trials, parts: Folds, job: Job) -> tuple[Outcome, Job]:
+    """The most honest figures that `trials` can give for `model`, which `job` fitted on them.
+
+    Also return the job that the folds ran, which differs if they are too small to certify.
+    """
     attempts = [(job, "")]
-    if job.certifies:
-        uncertified = "; a fold is too small to certify, so it aims at the limit with no margin"
-        attempts.append((replace(job, confidence=None), uncertified))
+    if model.certificate is not None:
+        # A certified model keeps well inside its limits. Folds that aimed at them would show other rates.
+        reached = [
+            replace(each.limit, most=each.errors / (each.trials or 1)) for each in model.certificate.evidence
+        ]
+        like_it = replace(job.task, requirement=Requirement(tuple(reached)))
+        attempts.append((replace(job, confidence=None, task=like_it), ", aimed at the model's own rates"))
+        attempts.append((replace(job, confidence=None), ", aimed at the limits with no margin"))
     for attempt, remark in attempts if parts.splits else ():
         try:
             outcome = validate(parts, attempt).outcome
         except RequirementError:
             continue
-        return replace(outcome, source=f"{outcome.source[:-1]}{remark})", uncertified=bool(remark))
-    return outcome_of(model, trials, TRAINING, job.task.threads)
+        return replace(outcome, source=f"{outcome.source[:-1]}{remark})"), attempt
+    return outcome_of(model, trials, TRAINING, job.task.threads), job

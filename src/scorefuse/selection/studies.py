@@ -44,17 +44,15 @@ def study_fit(trials: Trials, job: Job, model: Model | None = None) -> Findings:
         with progress.step("Fitting"):
             model = fit_model(trials, job).model
     parts = validation_folds(trials, job.task.seed)
-    outcome = expected_outcome(model, trials, parts, job)
+    outcome, job = expected_outcome(model, trials, parts, job)
     findings = Findings(trials=trials, lower=model.lower, costs=model.costs, model=model, outcome=outcome)
     if len(trials.detectors) == 1 or isinstance(job.method, BestSingle):
         return findings
     alone = replace(job, method=BestSingle(), threshold=job.threshold if job.threshold == "eer" else None)
-    if outcome.uncertified:
-        alone = replace(alone, confidence=None)
     try:
         single, baseline = _best_single(trials, Folds([]) if outcome.source == TRAINING else parts, alone)
     except RequirementError:
-        note = "No single detector can meet the requirement."
+        note = "No single detector met the same aim in cross-validation."
         return replace(findings, model=replace(model, notes=(*model.notes, note)))
     return replace(findings, single=single, baseline=baseline)
 
