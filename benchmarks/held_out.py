@@ -1,4 +1,4 @@
-"""The cost of `auto` and `rule` on the real tables' test parts, as a share of what users would run instead."""
+"""The cost of `auto` and `rule` on the real tables' test parts, as a share of their rivals'."""
 
 import warnings
 
