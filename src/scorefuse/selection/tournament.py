@@ -105,7 +105,7 @@ def play(entries: Mapping[str, Entry], ground: Ground, job: Job) -> tuple[Trials
     tested = (runs > 0) & (ground.trials.counts > 0)
     runs = np.sum([np.ceil(fold.test_counts[tested]) for fold in ground.splits], axis=0, dtype=np.float32)
     for record in records.values():
-        record.accepted = record.accepted[tested] / runs
+        record.accepted = np.divide(record.accepted[tested], runs, dtype=np.float32)
     return ground.trials.take(tested), records
 
 

@@ -67,7 +67,7 @@ def _piles(ordered: Floats) -> Iterator[Doubt]:
         telling = value in _FAILURE_CODES and len(others) >= 4 and (value != 0 or count > 1)
         if telling and _stands_apart(value, others):
             yield Doubt(f"Perhaps a failure code (--missing {value:g} declares it)", evidence)
-        elif count >= max(3 * counts[inner].max(), 0.05 * len(ordered)):
+        elif count >= max(3 * int(counts[inner].max()), 0.05 * len(ordered)):
             yield Doubt("A pile of equal, perhaps censored scores that no threshold can part", evidence)
 
 

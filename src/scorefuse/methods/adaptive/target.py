@@ -110,5 +110,6 @@ class Target:
 def _best_gap(cuts: Cuts, requirement: Requirement, costs: Costs) -> tuple[int, float]:
     """The gap that suits the requirement best, and the largest share of a limit that it uses."""
     loads = np.max([cuts.rates(limit) / max(limit.most, 1e-15) for limit in requirement.limits], axis=0)
-    gap = cuts.best(loads <= max(loads.min(), 1.0 if requirement.free_rate else 0.0), requirement, costs)
+    allowed = max(float(loads.min()), 1.0 if requirement.free_rate else 0.0)
+    gap = cuts.best(loads <= allowed, requirement, costs)
     return gap, float(loads[gap])

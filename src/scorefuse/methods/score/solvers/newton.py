@@ -57,7 +57,7 @@ def minimise(loss: Loss, start: Floats, tolerance: float = 1e-6) -> tuple[Floats
         if not loss.margin and not x[:-1].any():
             # From no weights, the step is least squares and `promise` is its R squared. Stretched so, it is
             # the linear discriminant, which saves two or three steps.
-            step /= max(1 - promise, _LEAST_UNEXPLAINED)
+            step /= max(1 - float(promise), _LEAST_UNEXPLAINED)
         for _ in range(_MOST_RETREATS):
             reached = loss.at(x + step)
             if reached[0] <= value + 1e-4 * (slope @ step):

@@ -41,7 +41,8 @@ def boost(trials: Trials, start: Floats, growth: Growth) -> list[Tree]:
     while len(trees) < growth.trees and idle < _PATIENCE:
         lean = np.tanh(half_llr) * (1 - 1e-12)
         pulls, curves = (0.5 * weights) * (signs - lean), (0.25 * weights) * (1 - lean * lean)
-        by_chance = (pulls * per_trial) @ pulls / curves.sum()  # the mean gain of a split that means nothing
+        # The mean gain of a split that means nothing.
+        by_chance = float((pulls * per_trial) @ pulls / curves.sum())
         columns = np.sort(rng.permutation(len(cuts))[:tried])
         heap.clear()
         grow(Round(bins, pulls, curves, columns, _RIDGE, _LEAST_GAIN * by_chance, growth.monotone), heap)

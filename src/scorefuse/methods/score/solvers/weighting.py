@@ -40,7 +40,7 @@ class Units(NamedTuple):
             centre = np.where(gaps, 0.0, columns) @ weights / mass
             offsets = np.where(gaps, 0.0, columns - centre[:, None])
         else:
-            mass = weights.sum()
+            mass = weights.sum(keepdims=True)
             centre = columns @ weights / mass
             offsets = columns - centre[:, None]
         spread = np.sqrt(np.square(offsets, out=offsets) @ weights / mass)
