@@ -93,14 +93,16 @@ class Aim(Pricing):
             prior=prior,
             lower=lower,
             on_missing=self.on_missing,
-            threshold=None
-            if threshold is None
-            else "eer"
-            if threshold == "eer"
-            else number("--threshold", threshold, "eer"),
+            threshold=_threshold(threshold),
             random_state=self.seed,
             n_jobs=self.jobs,
         )
+
+
+def _threshold(text: str | None) -> float | Literal["eer"] | None:
+    if text is None:
+        return None
+    return "eer" if text == "eer" else number("--threshold", text, "eer")
 
 
 def number(option: str, text: str, other: str | None = None) -> float:

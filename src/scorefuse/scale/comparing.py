@@ -1,7 +1,6 @@
 """Shares a comparison's methods out among workers."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 
 from scorefuse.base import progress
@@ -15,7 +14,7 @@ def play_on(
     workers: Workers, entries: Mapping[str, Entry], ground: Ground, job: Job
 ) -> tuple[Trials, dict[str, Record]]:
     """`tournament.play`, an entry to a task."""
-    alone = replace(job, task=replace(job.task, threads=1))
+    alone = job.with_task(threads=1)
     records = {}
     with progress.step("Comparing", len(entries)) as advance:
         for name, record in zip(

@@ -61,9 +61,7 @@ def _fit_certified(stream: Stream, job: Job) -> tuple[Model, Sampled]:
     sampled = hard_sample(stream, train, job, halves)
     drawn = sampled.trials
     with progress.step("Fitting"):
-        fit = fuse(
-            drawn, replace(job, task=replace(job.task, requirement=aim(requirement, confidence, kept)))
-        )
+        fit = fuse(drawn, job.with_task(requirement=aim(requirement, confidence, kept)))
     scorer = _scorer(fit, drawn, job)
     threshold, certificate = Counted.of(stream, scorer, drawn, halves).certified(
         job, kept, fused_scores(scorer, kept)

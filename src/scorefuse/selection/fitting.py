@@ -57,13 +57,13 @@ def fit_certified(train: Trials, kept: Trials, job: Job) -> Fitted:
     assert requirement is not None and confidence is not None
     job = directed(job, train)
     target = aim(requirement, confidence, weighted_rows(kept))
-    fit = fuse(train.at_their_worth(), replace(job, task=replace(job.task, requirement=target)))
+    fit = fuse(train.at_their_worth(), job.with_task(requirement=target))
     fused = _fused(fit, kept, job)
     share = 1 / (1 + (train.positives + train.negatives) / (kept.positives + kept.negatives))
     threshold, certificate = certify_threshold(
         fused.scores[:, 0], fused, requirement, confidence, job.task.costs, share
     )
-    model = _with_threshold(fit, threshold, kept, job)
+    model = _with_threshold(fit, threshold, kept, fused, job)
     return Fitted(replace(model, certificate=certificate), fit.details)
 
 
@@ -87,13 +87,15 @@ def freeze(fit: Fit, trials: Trials, job: Job) -> Model:
     else:
         threshold = cost_threshold(fit, calibration or fit_calibration(fit, remixed), remixed, task)
     if fit.harden is not None:
-        return _with_threshold(fit, threshold, trials, job)
+        return _with_threshold(fit, threshold, trials, _fused(fit, trials, job) if flatters else fused, job)
     return replace(_draft(fit, trials, job), threshold=threshold, calibration=calibration)
 
 
-def _with_threshold(fit: Fit, threshold: float, trials: Trials, job: Job) -> Model:
-    """The model that accepts from `threshold`, as a plain decision if the method can make one of it."""
-    fused = _fused(fit, trials, job)
+def _with_threshold(fit: Fit, threshold: float, trials: Trials, fused: Trials, job: Job) -> Model:
+    """The model that accepts from `threshold`, as a plain decision if the method can make one of it.
+
+    `fused` are the fit's own scores of `trials`.
+    """
     if fit.harden is not None:
         hard = fit.harden(threshold)
         assert hard.threshold is not None
@@ -159,7 +161,7 @@ def _out_of_fold(fit: Fit, trials: Trials, job: Job) -> Trials:
     parts = folds(trials, _CALIBRATION_FOLDS, job.task.seed)
     if not parts.splits:
         return _fused(fit, trials, job)
-    alone = replace(job, task=replace(job.task, threads=1))
+    alone = job.with_task(threads=1)
 
     def held_out(fold: Fold) -> Floats:
         return fused_scores(_draft(fuse(fold.train, alone), trials, job), fold.test)

@@ -1,7 +1,7 @@
 """The best configuration for every cost."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -136,7 +136,7 @@ def _grid(costs: int | Iterable[float]) -> list[float]:
 def _models(trials: Trials, job: Job, grid: Sequence[Costs]) -> list[Model]:
     trials = canonical(counted(trials)).at_their_worth()
     job = directed(job, trials)
-    jobs = [replace(job, task=replace(job.task, costs=costs, threads=1)) for costs in grid]
+    jobs = [job.with_task(costs=costs, threads=1) for costs in grid]
     with progress.step("Fitting each cost"):
         if not isinstance(job.method, Rule) or trials.roles.names:
             return thread_map(lambda each: fit_model(trials, each).model, jobs, job.task.threads)

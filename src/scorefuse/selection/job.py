@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
@@ -33,6 +33,10 @@ class Job:
     @property
     def certifies(self) -> bool:
         return self.task.requirement is not None and self.confidence is not None
+
+    def with_task(self, **changes: Any) -> "Job":
+        """The same job with some fields of its task changed."""
+        return replace(self, task=replace(self.task, **changes))
 
     @classmethod
     def stated(

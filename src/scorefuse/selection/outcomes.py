@@ -135,7 +135,7 @@ def validation_folds(trials: Trials, seed: int, count: int = FOLDS) -> Folds:
 def validate(parts: Folds, job: Job) -> Validation:
     """Repeat the whole job in each fold, so that neither its choices nor its threshold see the test part."""
     threads = job.task.threads
-    shared = replace(job, task=replace(job.task, threads=max(1, threads // len(parts.splits))))
+    shared = job.with_task(threads=max(1, threads // len(parts.splits)))
 
     with progress.step("Cross-validating", len(parts.splits)) as advance:
 
@@ -169,9 +169,10 @@ def expected_outcome(model: Model, trials: Trials, parts: Folds, job: Job) -> tu
         reached = [
             replace(each.limit, most=each.errors / (each.trials or 1)) for each in model.certificate.evidence
         ]
-        like_it = replace(job.task, requirement=Requirement(tuple(reached)))
-        attempts.append((replace(job, confidence=None, task=like_it), ", aimed at the model's own rates"))
-        attempts.append((replace(job, confidence=None), ", aimed at the limits with no margin"))
+        estimate = replace(job, confidence=None)
+        like_it = estimate.with_task(requirement=Requirement(tuple(reached)))
+        attempts.append((like_it, ", aimed at the model's own rates"))
+        attempts.append((estimate, ", aimed at the limits with no margin"))
     for attempt, remark in attempts if parts.splits else ():
         try:
             outcome = validate(parts, attempt).outcome

@@ -80,7 +80,6 @@ Player: TypeAlias = Callable[[Mapping[str, Entry], Ground, Job], tuple[Trials, d
 def play(entries: Mapping[str, Entry], ground: Ground, job: Job) -> tuple[Trials, dict[str, Record]]:
     """Return the trials that were tested and each entry's record. `job` gives directions and threads."""
     records = {name: Record(np.zeros(len(ground.trials), np.float32)) for name in entries}
-    runs = np.sum([fold.test_counts for fold in ground.splits], axis=0, dtype=np.float64)
     threads, lock = max(1, job.task.threads // len(ground.splits)), Lock()
     # Whole numbers add up to the same in any order, so the threads cannot change the result.
     votes = [np.ceil(fold.test_counts[fold.test_counts > 0]) for fold in ground.splits]
@@ -102,15 +101,15 @@ def play(entries: Mapping[str, Entry], ground: Ground, job: Job) -> tuple[Trials
 
         thread_map(one_split, range(len(ground.splits)), job.task.threads)
 
+    runs = np.array([np.ceil(fold.test_counts) for fold in ground.splits]).sum(axis=0, dtype=np.float32)
     tested = (runs > 0) & (ground.trials.counts > 0)
-    runs = np.sum([np.ceil(fold.test_counts[tested]) for fold in ground.splits], axis=0, dtype=np.float32)
     for record in records.values():
-        record.accepted = np.divide(record.accepted[tested], runs, dtype=np.float32)
+        record.accepted = np.divide(record.accepted[tested], runs[tested], dtype=np.float32)
     return ground.trials.take(tested), records
 
 
 def _attempt(entry: Entry, train: Trials, test: Trials, threads: int, record: Record) -> Floats | None:
-    job = replace(entry.job, lower=(), task=replace(entry.job.task, threads=threads))
+    job = replace(entry.job.with_task(threads=threads), lower=())
     start = time.perf_counter()
     try:
         model = fit_model(train if entry.columns is None else train.select(entry.columns), job).model
