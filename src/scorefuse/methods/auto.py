@@ -1,6 +1,8 @@
 """The default method: a stack of small monotone models.
 
 The stack is a weighted sum of its members' log-likelihood ratios, weighed on out-of-fold trials.
+Each ratio is damped first, as a strong one rests on the few trials in a tail. The weights are drawn toward
+shares in inverse proportion to each member's log loss, and the members that keep a weight are refitted.
 """
 
 import time

@@ -325,7 +325,11 @@ class Kam(Method):
 
 
 def _correction(counts: Floats, yes: Floats, order: int) -> Floats:
-    """For one class, how many times likelier each pattern is than under independence."""
+    """For one class, how many times likelier each pattern is than under independence.
+
+    This is the Bahadur-Lazarsfeld sum, over sets of at most `order` detectors, of the product of their
+    standardised votes times that product's mean.
+    """
     # For each detector: the constant 1 and its standardised vote (rows), on a no and a yes (columns).
     bases = [np.array([[1, 1], [-odds, 1 / odds]]) for odds in np.sqrt(yes / (1 - yes))]
     correlations = _along_votes(bases, counts / (counts.sum() or 1))  # one per subset of the detectors

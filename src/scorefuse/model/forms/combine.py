@@ -104,7 +104,9 @@ Measure: TypeAlias = Literal["euclidean", "s1", "s2", "s3", "s4", "dempster-shaf
 class Prototypes(Form):
     """Likeness to the positive prototype minus likeness to the negative one, over the columns present.
 
-    Every measure but the Euclidean one takes a column p as the pair of memberships (p, 1 - p).
+    Every measure but the Euclidean one takes a column p as the pair of memberships (p, 1 - p). Over the
+    memberships a and the prototype's b, s1 is sum(min(a, b)) / sum(max(a, b)), s2 is 1 - mean|a - b|, s3 is
+    1 - mean(max(min(a, 1 - b), min(1 - a, b))), and s4 is 1 - max|a - b| (Kuncheva et al., 2001).
     """
 
     kind = "prototypes"
