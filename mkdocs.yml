@@ -20,15 +20,13 @@ nav:
       - policies.md
       - metrics.md
       - reports.md
-      - explain.md
-      - labelling.md
+      - applying.md
       - monitoring.md
       - export.md
       - scale.md
   - Methods:
       - rules.md
-      - decision-methods.md
-      - score-methods.md
+      - methods.md
       - adaptive-methods.md
       - ranking.md
       - paper.md

@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import pytest
 
 import scorefuse as sf
 from scorefuse.cli import COMMANDS
+from scorefuse.methods.registry import method_class
 from scorefuse.model.forms.base import known_forms
 
 ROOT = Path(__file__).parents[2]
@@ -33,7 +35,9 @@ def manual(name):
 def test_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
-    for language, code in blocks(page):
+    own_data = "default_rng" in page.read_text()
+    tutorial_table = blocks(ROOT / "docs" / "tutorial.md")[0]
+    for language, code in blocks(page) if own_data else [tutorial_table, *blocks(page)]:
         if language == "python":
             exec(compile(code, str(page), "exec"), names)
             continue
@@ -78,8 +82,14 @@ def test_every_option_is_in_the_reference(command, cli):
     assert {option for option in options if option not in manual("cli.md")} == set()
 
 
-def test_every_method_and_form_is_in_the_manual():
-    assert [name for name in sf.methods.names() if f"`{name}`" not in manual("choosing.md")] == []
+def test_every_method_and_its_options_are_in_the_manual():
+    pages = ("choosing.md", "rules.md", "methods.md", "adaptive-methods.md", "ranking.md", "paper.md")
+    named = set(re.findall(r"`([\w-]+)[`=]", "".join(map(manual, pages))))
+    options = {option.name for name in sf.methods.names() for option in fields(method_class(name))}
+    assert {*sf.methods.names(), *options} - named == set()
+
+
+def test_every_form_is_in_the_manual():
     forms = {kind: form for kind, form in known_forms().items() if form.__module__.startswith("scorefuse")}
     rows = dict(re.findall(r"^\| `([a-z-]+)` \|(.*)", manual("model-file.md"), flags=re.MULTILINE))
     for kind, form in forms.items():
