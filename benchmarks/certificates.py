@@ -27,10 +27,10 @@ def lowered(table, drops):
     return table.with_columns(pl.col("^d[0-9]+$") - drops * table["label"].to_numpy())
 
 
-def unequal_subjects(rng, rows):
+def unequal_subjects(rng, rows, spread=1.0):
     """Subjects give lognormal numbers of trials, and the busier they are, the lower they score."""
     busy = rng.normal(size=rows // 10)
-    owners = np.arange(len(busy)).repeat(np.ceil(np.exp(1.7 + busy)).astype(int))
+    owners = np.arange(len(busy)).repeat(np.ceil(np.exp(2.2 - spread**2 / 2 + spread * busy)).astype(int))
     drops = (0.3 * busy + rng.normal(0, 0.3, len(busy)))[owners]
     return lowered(plain(rng, len(owners)), drops).with_columns(subject=owners)
 
@@ -70,6 +70,7 @@ SCENARIOS = {  # table, rows, method, limits, options
     "cascade": (FEW, 1000, "cascade", {"fnr": 0.1}, {}),
     "two limits": (plain, 1600, "logistic", {"fnr": 0.08, "fpr": 0.13}, {}),
     "unequal subjects": (unequal_subjects, 3000, "logistic", {"fnr": 0.1}, {}),
+    "very unequal subjects": (partial(unequal_subjects, spread=1.5), 3000, "logistic", {"fnr": 0.25}, {}),
     "busy subjects fail": (busy_failing_subjects, 3000, "logistic", {"fnr": 0.25}, {}),
     "heavy rows": (heavy_rows, 2000, "logistic", {"fnr": 0.1}, {}),
     "rounded copies": (rounded_copies, 500, "logistic", {"fnr": 0.1}, {}),

@@ -26,6 +26,9 @@ from scorefuse.policy.requirement import Assumption, Limit
 from scorefuse.trials.table import Trials
 
 _EQUAL = 1e-9  # weights this close differ by rounding alone
+# A few very busy subjects can give most of the errors, and a sample that lacks the worst of them looks both
+# good and steady. Allowing for this many times the worst seen keeps simulated lognormal traffic within 5%.
+_MOST_UNEVEN = 3.0
 _HALVINGS = 14  # leave a bound within 0.01% of its distance from the observed rate
 
 
@@ -56,9 +59,9 @@ class RateTest:
     """Tests the rate of any event among the `base` rows. Every `wrong` is a mask over all the trials.
 
     With subjects, two rates must pass. The mean of the subjects' own rates is bounded for any distribution of
-    subjects. The rate over all trials, in which busy subjects count for more, is bounded too, provided that
-    the subjects whom the sample missed are no busier than the subject of a typical trial. A row and its
-    copies are tested as a subject is.
+    subjects. The rate over all trials, in which busy subjects count for more, has no such bound. It allows
+    for a missed subject who is as busy as the subject of a typical trial and always errs, or who does a few
+    times the harm of the worst that was seen. A row and its copies are tested as a subject is.
 
     Parameters
     ----------
@@ -185,12 +188,13 @@ def _size_behind(rate: float, bound: float, confidence: float, most: float, step
 
 @dataclass(frozen=True, eq=False)
 class _Sums:
-    """The errors and base of independent units, on a scale on which the worst missed unit has 1 error."""
+    """The errors and base of independent units, scaled so that a missed unit that always errs has 1 error."""
 
     errors: Floats
     base: Floats
     repeats: Floats  # how many units have these sums
     worst_base: float = 1.0
+    unevenness: float = 0.0  # a missed unit may also exceed the limit by so many times the most that any does
 
     @cached_property
     def size(self) -> float:
@@ -211,8 +215,9 @@ class _Sums:
             return most >= 1
         if self._binomial:
             return self.bound(confidence, most) <= most
-        excess = np.append(self.errors - most * self.base, 1 - most * self.worst_base)
-        return _deviate(excess, np.append(self.repeats, 1.0)) >= float(ndtri(confidence))
+        excess = self.errors - most * self.base
+        missed = max(1 - most * self.worst_base, self.unevenness * excess.max())
+        return _deviate(np.append(excess, missed), np.append(self.repeats, 1.0)) >= float(ndtri(confidence))
 
     def bound(self, confidence: float, most: float) -> float:
         if self._binomial:
@@ -316,10 +321,11 @@ class _Ids:
         equals = _Subjects(self, rows, weights / np.maximum(busy, 1e-300))
         if busy[rows].min() == self.busiest:
             return [equals]
-        # Allowing for a missed subject as busy as the busiest would refuse many sound tables.
+        # A missed subject as busy as the busiest, who always errs, would refuse many sound tables.
         loads = self.totals(rows, weights)
-        typical = max(float(loads @ loads / loads.sum()), 1.0)
-        return [equals, _Subjects(self, rows, weights / typical)]
+        typical = float(loads @ loads / loads.sum())
+        unevenness = min(typical * self.subjects / float(loads.sum()), _MOST_UNEVEN)
+        return [equals, _Subjects(self, rows, weights / max(typical, 1.0), unevenness)]
 
     def totals(self, rows: Ints, weights: Floats) -> Floats:
         """The weight of these rows that each subject is in."""
@@ -346,6 +352,7 @@ class _Subjects:
     ids: _Ids
     rows: Ints
     weights: Floats
+    unevenness: float = 0.0
 
     @cached_property
     def _shared(self) -> Floats:
@@ -355,7 +362,8 @@ class _Subjects:
     @cached_property
     def _flawless(self) -> _Sums:
         base = (self.ids.totals(self.rows, self.weights) - self._shared)[self.ids.sizes > 0]
-        return _Sums(np.zeros(len(base)), base, np.ones(len(base)), 0.5 if self.ids.paired else 1.0)
+        worst_base = 0.5 if self.ids.paired else 1.0
+        return _Sums(np.zeros(len(base)), base, np.ones(len(base)), worst_base, self.unevenness)
 
     def sums(self, wrong: Ints) -> _Sums:
         errors = self.ids.totals(wrong, self.weights)
