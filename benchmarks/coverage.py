@@ -63,7 +63,7 @@ def covers(trials, ease, rate, true_rate):
 if __name__ == "__main__":
     for name, design in DESIGNS.items():
         rng, covered = np.random.default_rng(0), []
-        for _ in range(int(sys.argv[1]) if sys.argv[1:] else 1500):
+        for _ in range(int(sys.argv[1]) if sys.argv[1:] else 6000):
             table, always = draw(rng, *design), FAILING * (design[-1] == "failing")
             covered.append([covers(*table, rate, rate + always * (1 - rate)) for rate in ERROR_RATES])
         for rate, shares in zip(ERROR_RATES, np.mean(covered, axis=0), strict=True):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import ndtr, ndtri
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 
 from scorefuse.base.errors import InputError
 from scorefuse.metrics import bootstrap, clopper_pearson, evaluate
@@ -36,12 +36,16 @@ def test_clopper_pearson(events, trials):
     assert clopper_pearson(events, trials) == pytest.approx(binomtest(events, trials).proportion_ci())
 
 
-def test_rate_intervals_are_exact_without_subjects():
-    labels, scores, _ = table(0)
-    trials = as_trials(scores, labels)
-    intervals, rates = rate_intervals(trials, scores >= 0), count_rates(trials, scores >= 0)
-    assert intervals.exact
-    assert intervals.tpr == pytest.approx(clopper_pearson(rates.tp, rates.positives))
+@pytest.mark.parametrize("size", [40, 47, 60, 200])
+def test_a_rate_of_independent_trials_is_covered_at_every_level(size):
+    """By enumeration. With under half an expected error, whole counts allow nothing below 99%."""
+    trials, events = as_trials(np.zeros(2 * size), np.arange(2 * size) < size), np.arange(size + 1)
+    low, high = np.array([rate_intervals(trials, np.arange(2 * size) < each).tpr for each in events]).T
+    rates = np.geomspace(0.01 / size, 0.5, 1000)[:, None]
+    for truth in (rates, 1 - rates):
+        coverage = (binom.pmf(events, size, truth) * ((low <= truth) & (truth <= high))).sum(axis=1)
+        assert coverage.min() >= 0.92
+        assert coverage[rates[:, 0] * size >= 0.5].max() <= 0.99
 
 
 @pytest.mark.parametrize("with_scores", [True, False])

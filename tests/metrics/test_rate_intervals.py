@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import ndtr
+from scipy.stats import beta
 from sklearn.metrics import class_likelihood_ratios, precision_score
 
 from scorefuse.base.errors import InputError
-from scorefuse.metrics import clopper_pearson
 from scorefuse.metrics.costs import Costs
 from scorefuse.metrics.intervals import paired_costs, rate_intervals
 from scorefuse.metrics.rates import RATES, Rates, count_rates
@@ -18,6 +18,12 @@ from scorefuse.trials.table import Codes, Trials
 
 def trials_of(labels, **more):
     return Trials(scores=np.zeros((len(labels), 1)), detectors=("a",), labels=np.asarray(labels), **more)
+
+
+def jeffreys(events, trials):
+    """Ours differs from it by a small part of one trial."""
+    ends = beta.ppf([0.025, 0.975], events + 0.5, trials - events + 0.5)
+    return pytest.approx(tuple(ends), abs=0.7 / trials / events)
 
 
 def draw(rng, subjects, each, correlation, design=""):
@@ -88,9 +94,8 @@ def test_a_weight_is_one_observation_and_a_count_is_several():
     weights = np.where(labels, 1000.0, 7.0)
     weighed = rate_intervals(trials_of(labels, weights=weights), accepted)
     counted = rate_intervals(trials_of(labels, weights=3 * weights, counts=weights), accepted)
-    assert weighed.tpr == pytest.approx(clopper_pearson(4, 40))
-    assert counted.tpr == pytest.approx(clopper_pearson(4000, 40000))
-    assert weighed.exact and counted.exact
+    assert weighed.tpr == jeffreys(4, 40)
+    assert counted.tpr == jeffreys(4000, 40000)
 
 
 def test_counts_equal_repeated_rows_within_subjects():
@@ -129,8 +134,8 @@ def test_precision_and_likelihood_ratios_agree_with_scikit_learn():
     assert rates.precision == pytest.approx(precision_score(labels, accepted, sample_weight=weights))
     assert rates.npv == pytest.approx(precision_score(~labels, ~accepted, sample_weight=weights))
     plain = rate_intervals(trials_of(labels), accepted)
-    assert plain.precision == pytest.approx(clopper_pearson(labels[accepted].sum(), accepted.sum()))
-    assert plain.accept == pytest.approx(clopper_pearson(accepted.sum(), 500))
+    assert plain.precision == jeffreys(labels[accepted].sum(), accepted.sum())
+    assert plain.accept == jeffreys(accepted.sum(), 500)
     with pytest.raises(InputError, match="prevalence"):
         count_rates(trials_of(labels), accepted, prevalence=1)
 

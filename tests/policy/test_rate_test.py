@@ -138,3 +138,19 @@ def test_a_heavy_stratum_counts_though_it_holds_no_positive():
     evidence = RateTest(trials, labels).evidence(Limit("fnr", 0.05), np.zeros(400, bool), 0.95)
     assert (evidence.trials, evidence.test, evidence.holds) == (200, "gaffke", False)
     assert evidence.bound > 0.5
+
+
+def test_the_rate_over_all_trials_holds_where_the_very_busiest_subjects_are_the_worst():
+    def traffic(rng, subjects):
+        busy = rng.normal(size=subjects)
+        return np.ceil(np.exp(0.5 + 1.5 * busy)).astype(int), np.where(busy > 2.1, 0.8, 0.05)
+
+    rng, untrue = np.random.default_rng(0), 0
+    loads, rates = traffic(rng, 2_000_000)
+    truth = np.average(rates, weights=loads)
+    for _ in range(RUNS):
+        loads, rates = traffic(rng, 300)
+        subjects = np.arange(300).repeat(loads)
+        test = of_all(len(subjects), groups=subjects[:, None])
+        untrue += test.passes(rng.random(len(subjects)) < rates[subjects], truth, 0.95)
+    assert untrue <= 0.05 * RUNS

@@ -172,15 +172,16 @@ def test_the_worst_of_many_subgroups_comes_first_and_is_named(tmp_path):
     assert len({text for text in svg_texts(pictures(section)[0]) if "…" in text}) == 24
 
 
-def test_alike_subgroups_are_seldom_marked():
+@pytest.mark.parametrize(("groups", "error"), [(6, 0.2), (60, 0.01)])
+def test_alike_subgroups_are_seldom_marked(groups, error):
     marked = 0
     for seed in range(100):
         rng = np.random.default_rng(seed)
         trials, by = (
             as_trials(np.zeros(600), rng.random(600) < 0.5),
-            Codes(rng.integers(6, size=600), tuple("abcdef")),
+            Codes(rng.integers(groups, size=600), tuple(map(str, range(groups)))),
         )
-        accepted = rng.random(600) < np.where(trials.labels, 0.8, 0.2)
+        accepted = rng.random(600) < np.where(trials.labels, 1 - error, error)
         table = with_disparities(subgroup_rates(trials, accepted, by), trials, accepted, by)
         marked += (table["worse_tpr"] | table["worse_fpr"]).any()
     assert marked <= 8

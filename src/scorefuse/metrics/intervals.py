@@ -38,7 +38,6 @@ class RateIntervals:
     lr_positive: Interval
     lr_negative: Interval
     confidence: float
-    exact: bool  # whether the intervals of FPR and FNR are exact binomial ones
     positive_subjects: int | None = None
     negative_subjects: int | None = None
     review: Interval | None = None
@@ -56,7 +55,7 @@ class RateIntervals:
             summary["fpr_by_kind"] = {kind: list(interval) for kind, interval in self.fpr_by_kind.items()}
         if self.positive_subjects is not None:
             summary["subjects"] = {"positives": self.positive_subjects, "negatives": self.negative_subjects}
-        return summary | {"confidence": self.confidence, "exact": self.exact}
+        return summary | {"confidence": self.confidence}
 
 
 def rate_intervals(
@@ -101,7 +100,6 @@ def rate_intervals(
         lr_positive,
         lr_negative,
         confidence,
-        all(sample.binomial for sample in classes) and bool(((accepted == 0) | (accepted == 1)).all()),
         classes[0].subject_count,
         classes[1].subject_count,
     )

@@ -1,6 +1,6 @@
 """The confidence interval of a weighted share, and of sums and ratios of shares.
 
-A share's interval is a binomial one on an effective size: the number of independent, equally
+A share's interval is Jeffreys' on an effective size: the number of independent, equally
 weighted trials that would give the same variance (Korn and Graubard 1998). The variance is measured over
 independent units: trials, subjects, or people who meet in pairs. Intervals are combined by the method of
 variance estimates recovery, MOVER (Zou and Donner 2008), which keeps their asymmetry.
@@ -204,10 +204,11 @@ class Sample:
         residuals /= np.sqrt(np.maximum(1 - self._subject_weights, _ROUNDING))
         return max(float(residuals @ residuals) - self.subjects.overlap(centred), 0.0), residuals
 
-    def share(self, values: Bools | Floats, confidence: float) -> Share:
+    def share(self, values: Bools | Floats, confidence: float, exact: bool = False) -> Share:
         """The weighted mean of `values` over the chosen rows, clipped to [0, 1], with its interval.
 
-        `values` has an entry for every row of the table. A few may lie outside [0, 1].
+        `values` has an entry for every row of the table. A few may lie outside [0, 1]. `exact` takes
+        Clopper and Pearson's bounds, which a test far out in the tails needs.
         """
         from scipy.special import ndtri
 
@@ -217,19 +218,10 @@ class Sample:
         mean = 1.0 if own.min() >= 1 else min(max(float(self.weights @ own), 0.0), 1.0)
         (upper, lower), noise, residuals = self.effective_sizes(own, confidence)
         level = (1 + confidence) / 2
-        above, below = self._margin(mean, upper, level), self._margin(1 - mean, lower, level)
+        above, below = _margin(mean, upper, level, exact), _margin(1 - mean, lower, level, exact)
         extra = float(ndtri(level)) * math.sqrt(noise)
         low, high = mean - math.hypot(below, extra), mean + math.hypot(above, extra)
         return Share(mean, Interval(low if low > _ROUNDING * mean else 0.0, min(high, 1.0)), residuals)
-
-    def _margin(self, rate: float, size: float, level: float) -> float:
-        """The distance from a rate up to its bound."""
-        if self.binomial or rate == 1:
-            return upper_bound(rate * size, size, level) - rate
-        # Jeffreys' bound has half an event less. The exact one allows for a discreteness that a weighted
-        # or clustered share lacks, and would cover over 99%. It remains the floor where no event was seen.
-        bound = max(upper_bound(rate * size - 0.5, size, level), upper_bound(0, size, level))
-        return max(bound - rate, 0.0)
 
     def effective_sizes(self, values: Floats, confidence: float) -> tuple[list[float], float, Floats | None]:
         """The sizes behind the upper and the lower bound, the variance that they leave, and the residuals.
@@ -271,6 +263,17 @@ class Sample:
         seen = float(np.minimum(self.subjects.sums(events), 1).sum())
         unseen = 1 - (seen / self.subject_count) ** _FADING
         return _ASSUMED_CLUSTERING * _HALVING_SUBJECTS / (_HALVING_SUBJECTS + seen) * unseen
+
+
+def _margin(rate: float, size: float, level: float, exact: bool) -> float:
+    """The distance from a rate up to its bound.
+
+    Jeffreys' bound is the exact one at half an event less. Where events are few, 95% intervals cover over 99%
+    with exact bounds and under 92% with Jeffreys', so the half fades toward both ends of the scale.
+    """
+    events = rate * size
+    relief = 0.0 if exact else 0.5 * events / (events + 1) * min(max(size - events - 1, 0), 1)
+    return max(upper_bound(events - relief, size, level) - rate, 0.0)
 
 
 def _skew_factor(residuals: Floats, rate: float, size: float, confidence: float) -> float:

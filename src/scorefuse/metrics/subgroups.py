@@ -29,17 +29,19 @@ def subgroup_rates(
     costs: Costs | None = None,
     confidence: float = 0.95,
     reviewed: Floats | None = None,
+    exact: bool = False,
 ) -> pl.DataFrame:
     """Return a row per subgroup: counts, TPR and FPR with intervals, cost, and any share of reviews.
 
     Trials with an empty subgroup make a row whose name is null. A rate over no trials is null.
+    `exact` gives Clopper-Pearson intervals.
     """
     check_confidence(confidence)
     table, kept = [], accepted if reviewed is None else accepted + reviewed * trials.labels
     for name, rows in _subgroups(trials, by):
         part, cells = trials.take(rows), list[float | None]()
         for side in (part.labels, ~part.labels):
-            rate = Sample.of(part, side).share(kept[rows], confidence)
+            rate = Sample.of(part, side).share(kept[rows], confidence, exact)
             cells += [None] * 3 if np.isnan(rate.value) else [rate.value, *rate.interval]
         own = None if reviewed is None else reviewed[rows]
         priced, decisions, plain = (costs or Costs()).as_two_outcomes(
@@ -61,9 +63,10 @@ def with_disparities(
     """
     tests = max(1, int(table["tpr"].count() + table["fpr"].count()))
     confidence = 1 - 2 * _FALSE_ALARMS / tests  # two-sided, of which one side is used
-    strict = subgroup_rates(trials, accepted, by, confidence=confidence)
+    strict = subgroup_rates(trials, accepted, by, confidence=confidence, exact=True)
     for name, side, sign in (("tpr", trials.labels, -1), ("fpr", ~trials.labels, 1)):
-        overall, total = Sample.of(trials, side).share(accepted, confidence), float(trials.row_weights @ side)
+        overall = Sample.of(trials, side).share(accepted, confidence, exact=True)
+        total = float(trials.row_weights @ side)
         own, size = strict[name], strict["positives" if sign < 0 else "negatives"]
         rest = (overall.value * total - own * size) / (total - size)
         # The reach of both intervals toward each other, the others' scaled from that of the whole class.

@@ -283,7 +283,7 @@ def _certificate(
         )
     if any(test.unequal_subjects for test in tests):
         assumptions.append(
-            "for the rate over all trials, no unseen type of subject is far busier and worse than all of these"
+            "for the rate over all trials, no unseen type of subject is far busier and worse than these"
         )
     normal = [test.normal for test in tests if test.normal is not None]
     if any(each.measured for each in normal):

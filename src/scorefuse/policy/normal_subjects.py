@@ -3,6 +3,11 @@
 The errors of one subject come together, which multiplies the variance of an error rate by a design effect.
 A few errors cannot reveal it, but all the scores can: their correlation within subjects, on the normal
 scale, gives the correlation of errors at any rate. The errors' own spread is a floor under that estimate.
+
+The effective size is `trials / (1 + partners * error correlation)`, lowered by Student's t for the number of
+subjects, but not below that of subjects whose trials all agree. With two id columns the clustering is taken
+by each id, by the pair, and by the person in either place, and the largest counts. A rule's yes and no are
+too coarse to show a correlation, so the highest among its detectors' scores stands in.
 """
 
 import math
