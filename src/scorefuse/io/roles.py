@@ -142,7 +142,7 @@ def _side_column(table: Table, name: str, roles: SideRoles) -> Floats | Codes:
         or is_category
         or (content(table, column) != "numbers" and len(cells.parse(table, column).strays))
     ):
-        return codes_of(table, column)
+        return codes_of(table, column).by_value()
     return _floats(table, column)
 
 

@@ -193,7 +193,7 @@ def _side_column(values: Any, name: str, roles: SideRoles, fork_safe: bool) -> F
     if name not in roles.ids and "categor" not in str(getattr(values, "dtype", "")).lower():
         with suppress(InputError):  # a quality measure that is text is a category
             return as_numbers(values, what)
-    return as_codes(values, what, fork_safe)
+    return as_codes(values, what, fork_safe).by_value()
 
 
 def as_groups(columns: Sequence[Codes]) -> Ints:

@@ -25,6 +25,16 @@ class Codes:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def by_value(self) -> "Codes":
+        """Levels that are all numbers in their numeric order, as if a file had not held them as text."""
+        try:
+            order = np.argsort(np.fromiter(map(float, self.levels), np.float64), kind="stable")
+        except ValueError:
+            return self
+        if (np.diff(order) == 1).all():
+            return self
+        return Codes(np.append(order.argsort(), -1)[self.codes], tuple(map(self.levels.__getitem__, order)))
+
     def among(self, levels: Sequence[str]) -> Ints:
         """Each row's position in other `levels`, or `len(levels)` where it is not one of them."""
         position = {level: index for index, level in enumerate(levels)}
