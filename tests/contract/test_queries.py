@@ -4,6 +4,7 @@ import itertools
 import json
 from functools import cache
 from pathlib import Path
+from typing import get_args
 
 import duckdb
 import numpy as np
@@ -16,7 +17,10 @@ import scorefuse as sf
 from scorefuse.exporters.checking import check
 from scorefuse.methods.adaptive.queries import fit_choices
 from scorefuse.metrics.identification import Identification
-from scorefuse.model.forms.queries import WithinQuery
+from scorefuse.model.chain import transform
+from scorefuse.model.forms.linear import Linear
+from scorefuse.model.forms.queries import Comparison, WithinQuery
+from scorefuse.model.monotone import monotone_columns
 from scorefuse.trials.arrays import as_trials
 from scorefuse.trials.splits import k_fold
 from scorefuse.trials.table import Codes, SideRoles
@@ -184,9 +188,29 @@ def test_held_out_rank_1_describes_the_saved_model_though_it_overfits():
     assert np.mean(stated) == pytest.approx(np.mean(true), abs=0.06)
 
 
-def test_auto_stays_monotone_when_asked():
-    model = sf.fit(searches(), sf.methods.Auto(monotone=True), **IDS).model
-    assert model.monotone == model.detectors
+@pytest.mark.parametrize("name", get_args(Comparison))
+@pytest.mark.parametrize("then", ["score", "log-odds"])
+def test_the_proof_of_direction_matches_brute_force(name, then):
+    forms = WithinQuery(comparisons=(name,)), Linear(weights=(3.0,)), WithinQuery(comparisons=(then,))
+    if (name, then) == ("z-score", "log-odds"):  # it can lift a rival
+        assert monotone_columns(forms, 1, 0.0) == []
+        return
+    assert monotone_columns(forms, 1, 0.0) == [0]
+    table = searches(300, size=4, gaps=0.1, width=1).with_columns(pl.col("d0").round())  # with ties
+    own = (table["c"] == 0).to_numpy()
+    scores = [
+        transform(forms, trials_of(table.with_columns(d0=table["d0"] + step * own)))[own]
+        for step in np.arange(-4, 4, 0.5)
+    ]
+    assert np.nanmin(np.diff(scores, axis=0)) > -1e-9
+
+
+def test_a_file_and_a_frame_give_one_model_and_one_ranking(tmp_path):
+    table = searches(60, size=12).with_columns(pl.col("d0", "d1").round())  # as text, 10 comes before 2
+    table.write_csv(path := tmp_path / "table.csv")
+    of_file, of_frame = (sf.fit(each, **IDS).model for each in (path, table))
+    assert of_file == of_frame
+    assert sf.apply(of_file, path)["rank"].to_list() == of_file.rank(table).tolist()
 
 
 def test_splits_keep_a_query_whole():
@@ -243,6 +267,21 @@ def test_wide_columns_and_a_list_of_arrays_are_one_job(method):
     assert sf.apply(of_wide.model_, new_wide.to_pandas())["prediction"].tolist() == list(
         of_wide.predict(new_wide)
     )
+
+
+@pytest.mark.parametrize(("shift", "monotone"), [(0, "auto"), (3, "auto"), (3, True)])
+def test_a_column_that_names_no_class_is_used_only_for_a_clear_gain(shift, monotone):
+    _, wide, y = classified(0)
+    wide = wide.with_columns(size=np.random.default_rng(1).normal(shift * (y == "dog")))
+    classifier = sf.FusionClassifier(sf.methods.Auto(monotone=monotone)).fit(wide, y)
+    model, chances = classifier.model_, classifier.predict_proba(wide)
+    gains = (shift, monotone) == (3, "auto")
+    assert model.monotone == ("cnn", "vit", "size")[: 3 - gains]
+    assert any(note.startswith("A better score of 'size' can lose") for note in model.notes) == gains
+    assert np.array_equal(classifier.predict_proba(wide.with_columns(size=0.0)), chances) != gains
+    for step in (0.01, 0.3, 1e6):
+        raised = classifier.predict_proba(wide.with_columns(pl.col("cnn.cat") + step))
+        assert (raised[:, 1] >= chances[:, 1] - 1e-12).all()
 
 
 def test_probabilities_that_underflow_are_fused():

@@ -2,9 +2,12 @@
 
 Each column carries the detectors along which it may rise, and those along which it may fall. A form that is
 not known here may do both along all that it reads, so the proof may miss a detector but lists no wrong one.
+In a query, the score that gets better is one candidate's own, while its rivals' scores stay as they are.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +19,7 @@ from scorefuse.model.forms.columns import Branches, Clip, EachColumn, Fill, Func
 from scorefuse.model.forms.combine import AgainstKinds, OrderStatistic, WeightedMean
 from scorefuse.model.forms.densities import Gaussian, Impute
 from scorefuse.model.forms.linear import Linear
-from scorefuse.model.forms.queries import WithinQuery
+from scorefuse.model.forms.queries import Comparison, WithinQuery
 from scorefuse.model.forms.rule import BooleanRule, PatternScores, RuleMargin, WeightedVotes
 from scorefuse.model.forms.side_columns import (
     IfScored,
@@ -33,10 +36,12 @@ from scorefuse.model.graph import Node, columns_read
 
 
 class _Trend(NamedTuple):
-    """The detectors along which a column may rise and may fall, one bit each."""
+    """The detectors along which a column may rise and may fall, one bit each; and so for a rival's row."""
 
     rises: int = 0
     falls: int = 0
+    rival_rises: int = 0
+    rival_falls: int = 0
 
     def times(self, slopes: ArrayLike) -> "_Trend":
         """After a function with these slopes."""
@@ -45,7 +50,7 @@ class _Trend(NamedTuple):
 
     @property
     def negated(self) -> "_Trend":
-        return _Trend(self.falls, self.rises)
+        return _Trend(self.falls, self.rises, self.rival_falls, self.rival_rises)
 
     @property
     def either_way(self) -> "_Trend":
@@ -54,10 +59,7 @@ class _Trend(NamedTuple):
 
 def _joined(trends: Iterable[_Trend]) -> _Trend:
     """Of a column that never falls when one of these rises."""
-    rises = falls = 0
-    for trend in trends:
-        rises, falls = rises | trend.rises, falls | trend.falls
-    return _Trend(rises, falls)
+    return _Trend(*(reduce(or_, bits) for bits in zip(*trends, strict=True)))
 
 
 def monotone_columns(forms: Chain, width: int, threshold: float) -> list[int]:
@@ -105,8 +107,8 @@ def _mapped(form: Form, columns: Sequence[_Trend]) -> list[_Trend]:
         case Impute(density=Gaussian(factors=(loadings,))):
             factor = _joined(map(_Trend.times, columns, loadings))
             return [_joined([x, factor.times(each)]) for x, each in zip(columns, loadings, strict=True)]
-        case WithinQuery():  # a candidate loses by its rivals' better scores
-            return [x if name == "score" else x.either_way for name in form.comparisons for x in columns]
+        case WithinQuery():
+            return [_compared(name, x) for name in form.comparisons for x in columns]
         case Pool():
             slopes_of = {"deviation": (-1, 1), "count": (0,)}
             return [x.times(slopes_of.get(name, (1,))) for name in form.statistics for x in columns]
@@ -139,6 +141,14 @@ def _fused(form: Form, columns: Sequence[_Trend]) -> list[_Trend]:
             outputs = form.apply([Node("score", data=at, gaps=True) for at in range(len(columns))])
             return [_joined(columns[at] for at in columns_read(each)).either_way for each in outputs]
     return [_joined(parts)]
+
+
+def _compared(name: Comparison, x: _Trend) -> _Trend:
+    """Every comparison rises with a candidate's own value, and all but two fall with those of the others."""
+    if name == "score":
+        return x
+    others = _Trend(x.rival_rises, x.rival_falls, x.rises | x.rival_rises, x.falls | x.rival_falls)
+    return _joined([x, others.either_way if name == "z-score" else others.negated])  # through the deviation
 
 
 def _imputed_sum(density: Gaussian, weights: Sequence[float], columns: Sequence[_Trend]) -> _Trend:

@@ -11,17 +11,22 @@ import numpy as np
 
 from scorefuse.base.errors import InputError
 from scorefuse.methods.adaptive.wrapping import (
+    CLEAR,
+    Choice,
     FittedColumns,
     Wrapper,
     calibrated,
     check_role,
+    clear_replacements,
     cross_validated_choice,
+    exception_note,
     likelihood_ratio,
     per_sample,
     prepended,
     roles_read,
     without_role,
 )
+from scorefuse.methods.auto import Auto
 from scorefuse.methods.method import Fit, Method, Task, check_choice
 from scorefuse.methods.normalize.bounds import fit_bounds
 from scorefuse.methods.normalize.catalog import fit_normalizer
@@ -75,29 +80,41 @@ class PerAccess(Wrapper):
         lead = f"The samples of each access in {trials.roles.access!r} are pooled by"
         if self.pool == "llr" or roles_read(self.inner):
             return self._mean_ratio(trials, task, f"{lead} their mean log-likelihood ratio.")
-        if self.pool in ("auto", "statistics"):
-            return self._statistics(trials, task, lead)
-        if self.pool == "matching":
+        # A better score can cost an accept through the spread of an access's samples.
+        monotone = self.inner.monotone if isinstance(self.inner, Auto) else False
+        pool = "mean" if self.pool == "auto" and monotone not in ("auto", False) else self.pool
+        if pool == "auto" or pool == "statistics":
+            return self._statistics(trials, task, lead, careful=pool == monotone == "auto")
+        if pool == "matching":
             front, note = _matching(trials), f"{lead} matching their distribution to each class's."
         else:
-            front, note = (Pool(statistics=(self.pool,)),), f"{lead} their {self.pool}."
-        if self.pool == "mean":
+            front, note = (Pool(statistics=(pool,)),), f"{lead} their {pool}."
+        if pool == "mean":
             front = (fit_bounds(trials), *front)  # one infinite sample must not outweigh all the others
         return prepended(front, self.inner.fit(_accesses(front, trials), task), [note])
 
-    def _statistics(self, trials: Trials, task: Task, lead: str) -> Fit:
+    def _statistics(self, trials: Trials, task: Task, lead: str, careful: bool) -> Fit:
+        """If `careful`, a detector keeps its mean, which is monotone, unless its own gain is clear."""
         bounds, pool = fit_bounds(trials), Pool(statistics=_STATISTICS)
         accesses = _accesses((bounds, pool), trials)
-        std_errors = 2.0 * (name_of(self.inner) == "auto")  # it stays monotone unless the gain is clear
         choice = cross_validated_choice(
-            partial(_on_statistics, with_mean=self.pool == "auto"), accesses, task, std_errors
+            partial(_on_statistics, with_mean=self.pool == "auto"), accesses, task, CLEAR * careful
         )
-        fit = self.inner.fit(accesses.with_scores(choice.columns.scores, trials.detectors), task)
         used, unused = f"{lead} a model on their statistics", f"{lead} their mean, without other statistics"
-        note = choice.verdict(used, unused) if self.pool == "auto" else f"{used}."
+        freed: list[str] = []
+        if careful and choice.index:
+            choice, columns = _where_clear(choice, accesses, task)
+            freed = [trials.detectors[at] for at in columns]
+        fit = self.inner.fit(accesses.with_scores(choice.columns.scores, trials.detectors), task)
+        notes = [choice.verdict(used, unused) if self.pool == "auto" else f"{used}."]
+        if freed:
+            others = ", for the detectors named next, and else by their mean" * (
+                len(freed) < len(trials.detectors)
+            )
+            notes = [f"{used}{others}.", exception_note(freed, choice.gain or 0.0)]
         if self.pool == "auto" and not choice.index:
-            return prepended((bounds, Pool(statistics=("mean",))), fit, [note])
-        return prepended((bounds, pool, *choice.columns.forms), fit, [note])
+            return prepended((bounds, Pool(statistics=("mean",))), fit, notes)
+        return prepended((bounds, pool, *choice.columns.forms), fit, notes)
 
     def _mean_ratio(self, trials: Trials, task: Task, note: str) -> Fit:
         fused = likelihood_ratio(self.inner, per_sample(trials), task)
@@ -127,6 +144,17 @@ def _on_statistics(accesses: Trials, with_mean: bool) -> list[Chain]:
         chains.append((Select(columns=columns), *_evidence(own)))
     evidence = (Branches(chains=tuple(chains)),)
     return [(Select(columns=tuple(range(width))),), evidence] if with_mean else [evidence]
+
+
+def _where_clear(choice: Choice, accesses: Trials, task: Task) -> tuple[Choice, list[int]]:
+    """The choice of statistics, narrowed to the detectors that clearly gain by them, and those detectors."""
+    [evidence], scores = choice.columns.forms, choice.columns.scores
+    assert isinstance(evidence, Branches)
+    means = accesses.scores[:, : scores.shape[1]]
+    kept, gain = clear_replacements(means, scores, accesses, task)
+    chains = [own if at in kept else (Select(columns=(at,)),) for at, own in enumerate(evidence.chains)]
+    mixed = np.where(np.isin(range(len(chains)), kept), scores, means)
+    return Choice(int(bool(kept)), FittedColumns((Branches(chains=tuple(chains)),), mixed), gain), kept
 
 
 def _evidence(accesses: Trials) -> Chain:

@@ -17,12 +17,10 @@ def adapted(method: Method, roles: SideRoles) -> Method:
     sample, before the samples are pooled.
     """
     read = roles_read(method)
-    # A better score can cost an accept through the spread of an access's samples, or if it is a rival's.
-    monotone = isinstance(method, Auto) and method.monotone not in ("auto", False)
     if roles.access and "access" not in read:
-        method = PerAccess(method, "llr" if read else "mean" if monotone else method.pooling)
-    if roles.query and isinstance(method, Auto) and not monotone:
-        method = QueryStack(method)
+        method = PerAccess(method, "llr" if read else method.pooling)
+    if roles.query and isinstance(method, Auto):
+        method = QueryStack(method, method.monotone)
     if roles.user and "user" not in read:
         method = UserNorm(method)
     if roles.quality and "quality" not in read:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from scorefuse.base.arrays import Floats, Ints
 from scorefuse.base.errors import InputError
 from scorefuse.base.threads import thread_map
-from scorefuse.base.words import percent
+from scorefuse.base.words import listed, percent
 from scorefuse.methods.method import Fit, Method, Task
 from scorefuse.methods.normalize.bounds import fit_bounds
 from scorefuse.methods.normalize.scaling import bounded
@@ -28,6 +29,7 @@ Role: TypeAlias = Literal["user", "quality", "access", "query"]
 Candidates: TypeAlias = Callable[[Trials], Sequence[Chain]]
 
 FOLDS = 5  # so each refit sees most of a user's few trials
+CLEAR = 2.0  # standard errors, by which a gain on held-out trials is clear
 _TESTED = 4000  # rows of each class in each fold: enough to show the least gain
 _LEAST_GAIN = 0.005  # of the loss; less is not worth a model that needs a side column
 
@@ -157,7 +159,7 @@ class Choice:
 
 
 def cross_validated_choice(
-    fit_candidates: Candidates, trials: Trials, task: Task, std_errors: float = 2.0
+    fit_candidates: Candidates, trials: Trials, task: Task, std_errors: float = CLEAR
 ) -> Choice:
     """Pick the candidate whose columns fuse best, if it beats the first by `std_errors` standard errors.
 
@@ -190,6 +192,26 @@ def cross_validated_choice(
     return Choice(best, out_of_fold_columns(fitted[best], candidates[best], trials), gain)
 
 
+def clear_replacements(plain: Floats, richer: Floats, trials: Trials, task: Task) -> tuple[list[int], float]:
+    """The out-of-fold columns of `richer` that each clearly beat their plain one, and their joint gain."""
+    both, width = subsample(trials.with_scores(np.hstack([plain, richer])), FOLDS * _TESTED), plain.shape[1]
+    units = np.arange(len(both)) if both.groups is None else both.groups[:, 0]
+
+    @cache
+    def losses(replaced: frozenset[int]) -> Floats:
+        return _losses(both.select([at + width * (at in replaced) for at in range(width)]), task)
+
+    def gain(before: frozenset[int], after: frozenset[int]) -> float:
+        return clear_winner(np.array([losses(before), losses(after)]), both, units, CLEAR)[1]
+
+    kept = frozenset(range(width))
+    for at in range(width):
+        if not gain(kept - {at}, kept):
+            kept -= {at}
+    total = gain(frozenset(), kept)
+    return sorted(kept) if total else [], total
+
+
 def _losses(trials: Trials, task: Task) -> Floats:
     """Each trial's log loss, per count, with the classes weighted equally."""
     llr = transform(Logistic().fit(trials, task).forms, trials)[:, 0]
@@ -206,3 +228,11 @@ def clear_winner(losses: Floats, trials: Trials, units: Ints, std_errors: float)
     error = np.linalg.norm(np.bincount(units, saved * trials.row_weights))
     gain = float(totals[0] - totals[best])
     return (best, gain / totals[0]) if gain > max(std_errors * error, _LEAST_GAIN * totals[0]) else (0, 0.0)
+
+
+def exception_note(names: Sequence[str], gain: float) -> str:
+    """Names every detector in which `auto` gave up being monotone."""
+    return (
+        f"A better score of {listed(names, most=len(names))} can lose an accept: allowing that lowered the "
+        f"held-out log loss by {percent(gain)}. The option monotone=true forbids it."
+    )
