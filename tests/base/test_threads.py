@@ -4,9 +4,10 @@ import time
 from threading import Event
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from scorefuse.base import progress
-from scorefuse.base.threads import thread_map
+from scorefuse.base.threads import serial_algebra, thread_map
 
 
 def in_steps(work):
@@ -74,3 +75,14 @@ def test_ctrl_c_reaches_a_map_that_is_waiting():
         "except KeyboardInterrupt: os._exit(0)\n"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_blas_has_one_thread_inside_and_its_own_number_again_after():
+    def threads():
+        return {each.num_threads for each in serial_algebra._libraries}
+
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        with serial_algebra, serial_algebra:
+            assert threads() <= {1}
+        assert threads() == before

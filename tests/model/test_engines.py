@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,13 @@ import pytest
 
 import scorefuse as sf
 from scorefuse.model import elementary, graph
+from scorefuse.model.chain import transform
 from scorefuse.model.engines import compiled
 from scorefuse.model.engines.interpreted import Single, run_batch
 from scorefuse.model.engines.runner import Runner
-from scorefuse.model.forms.columns import Clip, Fill
+from scorefuse.model.forms.base import apply_chain
+from scorefuse.model.forms.columns import Clip, Fill, Scale
+from scorefuse.model.forms.densities import Gaussian, Impute
 from scorefuse.model.forms.linear import Linear
 from scorefuse.model.program import Program
 from scorefuse.policy.decision import Policy
@@ -128,3 +132,18 @@ def test_a_vast_graph_is_refused(monkeypatch):
     monkeypatch.setattr(graph, "MAX_STEPS", 1000)
     with pytest.raises(sf.InputError, match="more than 1,000 steps"):
         Program.trace(lambda columns: [graph.total(columns[0] * (k + 2.0) for k in range(10**9))], 1)
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_forms_that_take_a_whole_table_give_the_bits_of_the_engines(gaps):
+    scores = np.random.default_rng(0).normal(0, 5, (50, 2))
+    scores[:3] = [np.inf, -0.0], [-np.inf, 1.5], [0.25, np.nan if gaps else 0.0]
+    forms = (
+        Clip(low=(-9.0, -2.0), high=(9.0, 3.0)),
+        Scale(centre=(0.25, 0.0), factor=(-0.3, 0.0)),
+        Impute(density=Gaussian(mean=(0.0, 1.0), covariance=((1.0, 0.5), (0.5, 1.0)))),
+        Linear(weights=(1.0, 2.0)),
+    )
+    for end in range(1, len(forms) + 1):
+        traced = Runner(partial(apply_chain, forms[:end]), 2).run(as_inputs(scores))
+        assert transform(forms[:end], as_inputs(scores)).tobytes() == traced.tobytes()

@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
 
 import scorefuse as sf
+from scorefuse.methods.method import learn_lower
 from scorefuse.training.certification import certify
 from scorefuse.training.config import stated
 from tests.tables import as_frame, scores_and_labels
@@ -183,3 +185,17 @@ def test_ratios_beyond_what_the_trials_support_keep_their_order_unless_they_are_
     assert support < damped.llr(scores).max() < score.max()
     assert bounded.llr(scores).max() == pytest.approx(support)
     assert np.array_equal(bounded.decide(scores), damped.decide(scores))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_learned_direction_is_the_side_of_the_weighted_auc(seed):
+    rng = np.random.default_rng(seed)
+    labels, weights = rng.random(200) < 0.3, rng.exponential(size=200)
+    scores = (rng.standard_t(2, (200, 40)) + labels[:, None] * np.linspace(-4, 4, 40)).round()
+    scores[:, ::5] = np.where(rng.random((200, 8)) < 0.3, np.nan, scores[:, ::5])
+    aucs = [
+        roc_auc_score(labels[seen], column[seen], sample_weight=weights[seen])
+        for column, seen in zip(scores.T, ~np.isnan(scores.T), strict=True)
+    ]
+    lower = learn_lower(stated(scores, labels, sample_weight=weights)[0])
+    assert lower == tuple(f"x{at}" for at, auc in enumerate(aucs) if auc < 0.5)

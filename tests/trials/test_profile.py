@@ -8,7 +8,7 @@ import pytest
 import scorefuse as sf
 from scorefuse.trials.arrays import as_trials
 from scorefuse.trials.guard import count_batch, gross_drift
-from scorefuse.trials.profile import Profile
+from scorefuse.trials.profile import Profile, bins
 
 
 def drawn(rows, seed, prevalence=0.3):
@@ -104,9 +104,9 @@ def test_histograms_and_correlations_match_a_direct_count():
         binned = [
             np.digitize(x[members], h.edges) for x, h in zip(trials.scores.T, profile.histograms, strict=True)
         ]
-        for bins, histogram in zip(binned, profile.histograms, strict=True):
+        for found, histogram in zip(binned, profile.histograms, strict=True):
             assert (
-                list(histogram.counts[row]) == np.bincount(bins, minlength=len(histogram.edges) + 2).tolist()
+                list(histogram.counts[row]) == np.bincount(found, minlength=len(histogram.edges) + 2).tolist()
             )
         assert profile.correlations[row] == pytest.approx(
             np.corrcoef(binned)[np.triu_indices(3, 1)], abs=0.006
@@ -139,3 +139,12 @@ def test_a_detector_that_skipped_whole_subjects_may_skip_more_but_not_all():
 
     model = sf.FusionClassifier("mean").fit(skipping(3), labels, groups=subject).model_
     assert [[each.kind for each in model.drift(skipping(n))] for n in (7, 10)] == [[], ["dead"]]
+
+
+def test_bins_of_many_detectors_at_once_are_those_of_each():
+    scores = np.random.default_rng(0).normal(size=(2, 200_000)).round(1)
+    scores[:, :3] = np.nan, np.inf, -np.inf
+    edges = np.array([[-2, -1, 0, 0.5, 1, 2], [-1, 0, 0.1, 3, np.nan, np.nan]])
+    for found, column, own in zip(bins(scores, edges), scores, (edges[0], edges[1, :4]), strict=True):
+        assert found.tolist() == [len(own) + 1, len(own) - 1, 1, *own.searchsorted(column[3:], "right")]
+        assert np.array_equal(found, bins(column, own))

@@ -21,6 +21,14 @@ def dense(values: ArrayLike, dtype: type[Scalar]) -> NDArray[Scalar]:
     return np.require(np.asarray(values), dtype=dtype, requirements=["C", "W"])
 
 
+def take_rows(table: Floats, rows: Rows) -> Floats:
+    """`table[rows]`, several times faster, as it reads the table in its own memory order."""
+    if isinstance(rows, slice) or not (table.flags.c_contiguous or table.flags.f_contiguous):
+        return table[rows]
+    numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
+    return table.take(numbers, axis=0) if table.flags.c_contiguous else table.T.take(numbers, axis=1).T
+
+
 def column_blocks(table: Floats) -> Iterator[tuple[slice, Floats]]:
     """Blocks of rows, each as columns x rows. Whole columns would each read all of the table's memory."""
     for start in range(0, max(len(table), 1), _BLOCK):

@@ -41,7 +41,7 @@ def thread_count(n_jobs: int | None = None) -> int:
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """Map in order. The pool lives for this call only, so it is safe to nest and to fork."""
-    work, given_up, enclosing = list(items), Event(), _given_up.get()
+    work = list(items)
 
     def checked(item: Item) -> Result:
         checkpoint()
@@ -49,6 +49,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], thread
 
     if threads <= 1 or len(work) <= 1:
         return [checked(item) for item in work]
+    given_up, enclosing = Event(), _given_up.get()
     pool = ThreadPoolExecutor(
         min(threads, len(work)), initializer=_given_up.set, initargs=((*enclosing, given_up),)
     )
@@ -78,15 +79,17 @@ class _SerialAlgebra(ContextDecorator):
         self._lock, self._inside, self._restore = Lock(), 0, ExitStack()
 
     @cached_property
-    def _libraries(self) -> Any:
+    def _libraries(self) -> list[Any]:
         from threadpoolctl import ThreadpoolController
 
-        return ThreadpoolController()
+        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._inside:
-                self._restore.enter_context(self._libraries.limit(limits=1, user_api="blas"))
+            # Their own `limit` describes every library first, which shows in a small fit.
+            for library in () if self._inside else self._libraries:
+                self._restore.callback(library.set_num_threads, library.num_threads)
+                library.set_num_threads(1)
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:

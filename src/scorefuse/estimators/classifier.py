@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -26,7 +27,7 @@ from scorefuse.trials.coding import Coding, without_failure_codes
 from scorefuse.trials.columns import as_codes, as_text
 from scorefuse.trials.labels import Labels, is_known, read_labels
 from scorefuse.trials.queries import wide_detectors
-from scorefuse.trials.table import Inputs, SideRoles
+from scorefuse.trials.table import Codes, Inputs, SideRoles
 
 
 class FusionClassifier(ClassifierMixin, BaseEstimator):
@@ -186,11 +187,12 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
             "time": time,
         }
         X = X if is_array_list(X) else self._checked(X, reset=True)
-        if self._has_classes(X, y):
-            X, y, rows = self._by_class(X, column_or_1d(y, warn=True), rows)
+        y, column = label_column(y)
+        if self._has_classes(X, y, column.levels):
+            X, y, rows = self._by_class(X, y, column, rows)
             labels = read_labels(y)
         else:
-            labels = self._read_labels(y)
+            labels = self._read_labels(y, column)
         trials, config = stated(X, labels, **rows, **self._options())
         if not trials.roles.classes:  # where one classifier may well be always right
             check_no_label_copy(trials)
@@ -244,6 +246,11 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
             self.method = _with_option(create(self.method), name.split("__")[1:], value)
         return self
 
+    @classmethod
+    @cache  # scikit-learn would inspect the signature in every fit
+    def _get_param_names(cls) -> list[str]:
+        return list(super()._get_param_names())
+
     def _options(self) -> dict[str, Any]:
         """The parameters, with a whole number for a seed."""
         options: dict[str, Any] = self.get_params(deep=False)
@@ -291,7 +298,7 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
                 self.n_features_in_ = len(X)
                 self.feature_names_in_ = np.array(list(map(str, X)), dtype=object)
             return X
-        if not hasattr(X, "columns"):
+        if not (hasattr(X, "columns") or _is_plain(X, 2)):
             has_side = any(getattr(self, role.name, None) is not None for role in fields(SideRoles))
             try:
                 X = check_array(X, dtype=None if has_side else "numeric", ensure_all_finite=False)
@@ -304,12 +311,10 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "model_")
         return self.model_.roles.classes
 
-    def _has_classes(self, X: Any, y: Any) -> bool:
+    def _has_classes(self, X: Any, values: NDArray[Any], levels: tuple[str, ...]) -> bool:
         """Whether the job is to pick a class, and not to accept or reject."""
-        if y is None or is_array_list(X):
-            return y is not None
-        values = column_or_1d(y)
-        levels = as_codes(values, "the labels").levels
+        if is_array_list(X):
+            return True
         if (
             len(levels) < 3
             or self.positive is not None
@@ -328,7 +333,7 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         )
 
     def _by_class(
-        self, X: Any, y: NDArray[Any], rows: dict[str, Any]
+        self, X: Any, y: NDArray[Any], column: Codes, rows: dict[str, Any]
     ) -> tuple[Inputs, Bools, dict[str, Any]]:
         """The table, the labels and the `rows`' other columns, with a row for each class."""
         if any(
@@ -336,18 +341,14 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
             for each in (self.user, self.quality, self.access, self.query, self.positive, rows["kinds"])
         ):
             raise InputError("a choice among classes takes no side columns, positive or kinds")
-        if (codes := as_codes(y, "the labels").codes).min() < 0:
-            raise InputError(f"row {codes.argmin() + 1}: the label is empty")
+        if column.codes.min() < 0:
+            raise InputError(f"row {column.codes.argmin() + 1}: the label is empty")
         self.classes_, truth = np.unique(y, return_inverse=True)
         classes = tuple(map(as_text, self.classes_))
         inputs = class_inputs(as_wide(X, classes) if is_array_list(X) else X, classes)
         return labelled_by_class(inputs, truth, rows)
 
-    def _read_labels(self, y: Any) -> Labels:
-        if y is None:
-            raise InputError("FusionClassifier requires y to be passed, but the target y is None")
-        values = column_or_1d(y, warn=True)
-        column = as_codes(values, "the labels")
+    def _read_labels(self, values: NDArray[Any], column: Codes) -> Labels:
         if len(column.levels) > 2:
             what = "continuous: " if values.dtype.kind == "f" and np.any(values % 1 > 0) else ""
             raise InputError(
@@ -378,6 +379,20 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = self._weighs_any_column
         tags.input_tags.allow_nan = True
         return tags
+
+
+def label_column(y: Any) -> tuple[NDArray[Any], Codes]:
+    """The labels as they were given, and as text."""
+    if y is None:
+        raise InputError("FusionClassifier requires y to be passed, but the target y is None")
+    values = y if _is_plain(y, 1) else column_or_1d(y, warn=True)
+    return values, as_codes(values, "the labels")
+
+
+def _is_plain(values: Any, dimensions: int) -> bool:
+    """Whether scikit-learn's checks, which show in a small fit, would hand this array back as it is."""
+    is_array = type(values) is np.ndarray and values.ndim == dimensions
+    return is_array and values.size > 0 and values.dtype.kind in "biuf"
 
 
 def _nested_options(prefix: str, settings: Any) -> dict[str, Any]:

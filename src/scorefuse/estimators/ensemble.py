@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_para
 
 from scorefuse.base.arrays import Floats, Ints
 from scorefuse.base.errors import InputError
-from scorefuse.estimators.classifier import FusionClassifier
+from scorefuse.estimators.classifier import FusionClassifier, label_column
 from scorefuse.io.dataset import Dataset
 from scorefuse.methods.method import Method
 from scorefuse.policy.requirement import Assumption, Requirement
@@ -118,7 +118,7 @@ class EnsembleFusionClassifier(FusionClassifier):
 
         Weights go to every estimator, and `groups` to each that can use them, in pipelines and searches too.
         """
-        names, labels = self._checked_names(), self._read_labels(y)
+        names, labels = self._checked_names(), self._read_labels(*label_column(y))
         X, y = indexable(X, column_or_1d(y))
         options = self._options()
         del options["estimators"], options["cv"]

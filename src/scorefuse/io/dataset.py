@@ -80,5 +80,7 @@ def _canonical(trials: Trials) -> Trials:
         trials = replace(repeated, weights=repeated.row_weights / repeated.counts, counts=None)
     if trials.weights is not None and np.all(trials.weights == 1):
         trials = replace(trials, weights=None)
-    order = np.lexsort((trials.labels, *trials.scores.T))
+    order = np.argsort(last := trials.scores[:, -1])
+    if not (last[order[1:]] > last[order[:-1]]).all():  # only ties and gaps need the other columns
+        order = np.lexsort((trials.labels, *trials.scores.T))
     return trials if np.all(order[1:] > order[:-1]) else trials.take(order)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, get_args
 
@@ -17,6 +18,7 @@ from scorefuse.trials.splits import CrossFit, subsample
 from scorefuse.trials.table import Trials
 
 _SAMPLE = 4000  # enough to tell the side of 0.5 of any AUC that is worth having
+_MOST_PAIRS = 0.501  # over half, beyond any rounding
 
 
 def check_choice(name: str, value: object, allowed: Any) -> None:
@@ -123,13 +125,16 @@ class Method(ABC):
 def learn_lower(trials: Trials) -> tuple[str, ...]:
     """The detectors whose positives more often score below the negatives than above them."""
     sample = subsample(trials, _SAMPLE)
-    signed = sample.row_weights * np.where(sample.labels, 1.0, -1.0)
-    lower = []
-    for name, column in zip(sample.detectors, sample.scores.T, strict=True):
-        scored = ~np.isnan(column)
+    sides = sample.row_weights * np.array([sample.labels, ~sample.labels])
+    # The pairs on either side of one cut mostly settle it, with no sort.
+    with np.errstate(all="ignore"):
+        shares = sides / sides.sum(axis=1, keepdims=True)
+        cuts = (shares @ sample.scores).mean(axis=0)
+    above, below = shares @ (sample.scores > cuts), shares @ (sample.scores < cuts)
+    lower = below[0] * above[1] > _MOST_PAIRS
+    for at in np.flatnonzero(~(lower | (above[0] * below[1] > _MOST_PAIRS))):
+        scored = ~np.isnan(column := sample.scores[:, at])
         rank = np.unique(column[scored], return_inverse=True)[1]
-        positives = np.bincount(rank, np.maximum(signed[scored], 0))
-        negatives = np.bincount(rank, np.maximum(-signed[scored], 0))
-        if positives @ np.cumsum(negatives) < negatives @ np.cumsum(positives):
-            lower.append(name)
-    return tuple(lower)
+        positives, negatives = (np.bincount(rank, each[scored]) for each in sides)
+        lower[at] = positives @ np.cumsum(negatives) < negatives @ np.cumsum(positives)
+    return tuple(compress(sample.detectors, lower))

@@ -140,7 +140,8 @@ class _Detector:
     def __init__(self, histogram: Histogram, batch: Batch, noise: _Noise) -> None:
         self.name, self.noise, self.edges = histogram.detector, noise, np.array(histogram.edges)
         self.scores, self.weights = batch.columns[self.name], batch.weights / batch.weights.sum()
-        binned, grade = bins(self.scores, self.edges), grades(len(self.edges))
+        binned, count = bins(self.scores, self.edges), len(self.edges)
+        grade = grades(np.arange(count + 2), count)
         counts = np.array(histogram.counts, np.float64)
         self.shares, self.graded = counts / counts.sum(axis=1, keepdims=True), grade[binned]
         self.grade, gap = grade, np.arange(len(grade)) == len(grade) - 1

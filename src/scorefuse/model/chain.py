@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
+
 from scorefuse.base.arrays import Floats
 from scorefuse.model.engines.runner import Runner
 from scorefuse.model.forms.base import AcrossSamples, Chain, Form, apply_chain
@@ -12,11 +14,21 @@ from scorefuse.trials.table import Inputs
 
 AnyInputs = TypeVar("AnyInputs", bound=Inputs)
 
+_FEW_ROWS = 10_000  # up to here, tracing a column takes longer than computing it
+
 
 def transform(forms: Chain, inputs: Inputs, threads: int = 1) -> Floats:
     """The chain's output, trials x columns, on oriented inputs."""
     front, back = split_at_pool(forms)
     inputs = pooled(front, inputs, threads)
+    if back and len(inputs) <= _FEW_ROWS:
+        table = np.asfortranarray(inputs.scores, np.float64)  # as the engines lay out their results
+        with np.errstate(all="ignore"):
+            while back and (done := back[0].apply_to_table(table)) is not None:
+                table, back = done, back[1:]
+        if not back:
+            return table + 0.0  # a copy, and no engine gives -0.0
+        inputs = Inputs(scores=table, detectors=inputs.detectors, roles=inputs.roles, side=inputs.side)
     return Runner(partial(apply_chain, back), len(inputs.detectors)).run(inputs, threads)
 
 

@@ -70,7 +70,11 @@ class Node:
     def __init__(self, op: Op, *args: "Value", data: Any = None, gaps: bool | None = None) -> None:
         spend(1)
         self.op, self.args, self.data = op, args, data
-        self.gaps: bool = any(map(may_be_missing, args)) if gaps is None else gaps
+        self.gaps: bool = bool(gaps)
+        if gaps is None:
+            for arg in args:  # a plain loop, as tracing consists of little else
+                if isinstance(arg, Node) and arg.gaps:
+                    self.gaps = True
 
     def __add__(self, other: "Value") -> "Value":
         return self if _is(other, 0) else Node("add", self, other)
@@ -220,7 +224,7 @@ def maximum(*values: Value) -> Value:
 
 
 def clip(value: Value, low: float, high: float) -> Value:
-    return _apply("clip", lambda x, *_: min(max(x, low), high), value, low, high)
+    return Node("clip", value, low, high) if isinstance(value, Node) else min(max(value, low), high)
 
 
 def exp(value: Value) -> Value:

@@ -331,7 +331,8 @@ class Model:
         """The detectors that can change an answer. A frame, dictionary or file needs no others."""
         if split_at_pool(self.forms)[0]:
             return self.detectors
-        return tuple(self.detectors[at] for at in self._whole.columns)
+        runner = self._runner(("score", "usable"), len(self.detectors))  # all other outputs follow from these
+        return tuple(self.detectors[at] for at in runner.columns)
 
     @cached_property
     def monotone(self) -> tuple[str, ...]:
@@ -342,14 +343,15 @@ class Model:
     @property
     def needed_detectors(self) -> tuple[str, ...]:
         """Those that a labelled table must have: `used_detectors`, or all if the answer is constant."""
-        return tuple(name for name in self.detectors if name in self.used_detectors) or self.detectors
+        return self.used_detectors or self.detectors
 
     @cached_property
     def used_roles(self) -> SideRoles:
         """`roles`, without the side columns that cannot change an answer."""
         if not self.roles.names or split_at_pool(self.forms)[0]:
             return self.roles
-        read = set().union(*self._whole.program.side_names)
+        whole = self._runner(("score", "llr", "decision", "usable"), len(self.detectors))
+        read = set().union(*whole.program.side_names)
         quality = tuple(name for name in self.roles.quality if name in read)
         user, segment = (name if name in read else None for name in (self.roles.user, self.roles.segment))
         return replace(self.roles, user=user, quality=quality, segment=segment)
@@ -427,10 +429,6 @@ class Model:
         order = tuple(self.detectors[at] for at in stages.order)
         count_stages = partial(counter.run, outputs=("score", "usable"))
         return CascadeRuntime(order, self.roles.names, self.detectors, count_stages)
-
-    @property
-    def _whole(self) -> Runner:
-        return self._runner(("score", "llr", "decision", "usable"), len(self.detectors))
 
     @cached_property
     def _reads_scores_only(self) -> bool:

@@ -264,7 +264,11 @@ def train(data: TrainingData, config: FitConfig, fusion: Fusion | None = None, f
         model = readable(model, list(filter(None, (data.fitting, data.test))), config.threshold is None)
     if config.max_detectors or (isinstance(method, RuleOptions) and method.max_detectors):
         model = narrowed(model)
-    fingerprint = None if data.given is None else Fingerprint.of(data.given.named(model.needed_detectors))
+    draft = trained.fusion.draft  # which has been traced already
+    needed = (
+        draft if (draft.forms, draft.detectors) == (model.forms, model.detectors) else model
+    ).needed_detectors
+    fingerprint = None if data.given is None else Fingerprint.of(data.given.named(needed))
     model = replace(model, profile=Profile.of(trials.named(model.detectors)), fingerprint=fingerprint)
     model, spending = with_spending(model, trials, trained.details)
     fusion = trained.fusion._replace(fit=replace(trained.fusion.fit, details={**trained.details, **spending}))

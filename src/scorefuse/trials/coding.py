@@ -28,6 +28,7 @@ FAILURE_CODES = frozenset(
     [*_NINES, *(-code for code in _NINES), -1.0, -9.0, -777.0, -888.0, -1000.0]
     + [limit for bits in (15, 31) for limit in (-(2.0**bits), 2.0**bits - 1, 2.0 ** (bits + 1) - 1)]
 )
+_SUSPECT = FAILURE_CODES | {-math.inf, math.inf}  # as an extreme: an infinite score may hide a code
 SURELY_FAR, PERHAPS_FAR = 2.0, 0.5  # how far a code lies from the ordinary scores, in times their range
 _SAMPLE = 50_000  # scores that stand for a column's ordinary values, beside its extremes
 _FEWEST_ORDINARY = 4  # distinct values: beside fewer, -1 may be a vote
@@ -153,8 +154,7 @@ class Coding:
 def without_failure_codes(scores: Floats, detectors: Sequence[str]) -> tuple[Floats, tuple[Coding, ...]]:
     """An array's scores with NaN for each clear failure code, and the codings that read them so."""
     ends = [(np.fmin.reduce(each, 1), np.fmax.reduce(each, 1)) for _, each in column_blocks(scores)]
-    # An infinite score may hide a code behind it.
-    suspects = np.ravel(np.isin(ends, [*FAILURE_CODES, -np.inf, np.inf]).any(axis=(0, 1)))
+    suspects = [not _SUSPECT.isdisjoint(each) for each in np.vstack(ends).T.tolist()]
     codes = [tuple(failure_codes(scores[:, at])[0]) if each else () for at, each in enumerate(suspects)]
     if not any(codes):
         return scores, ()

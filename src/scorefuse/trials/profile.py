@@ -5,18 +5,19 @@ Each detector's range is cut into bins at its classes' quantiles, and each class
 
 import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from scorefuse.base.arrays import Bools, Floats, Ints
+from scorefuse.base.arrays import Bools, Floats, Ints, take_rows
 from scorefuse.trials.table import SideRoles, Trials
 
 _PER_CLASS = 2_000  # sampled trials: a bin's share is then known to about 0.01, in well under a millisecond
 PER_PART = 20_000  # sampled rows of each part of a batch, which shows a share of 1% clearly
 LEVELS = np.linspace(0, 1, 9)  # of each class's quantiles; finer bins would be noise in a small table
 _MOST_KINDS = 4  # more kinds of negative are pooled, as each adds its own edges
+_MOST_EDGES = 255  # a byte counts them, and a fit makes at most 48
+_AT_ONCE = 1 << 18  # comparisons, whose answers then stay in the cache
 _MOST_CORRELATED = 48  # detectors; the pairs of more would outgrow the rest of the model's file
 _HUGE = 1e150  # edges stay within this, so they are finite and can be subtracted
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, and follow no period in the rows
@@ -36,8 +37,8 @@ class Histogram:
     clustering: tuple[tuple[float, float], ...] = ()  # each class's within a subject: of scores, and of gaps
 
     def __post_init__(self) -> None:
-        if len(self.edges) < 4 or any(low > high for low, high in pairwise(self.edges)):
-            raise ValueError("a histogram needs four edges or more, in ascending order")
+        if not 4 <= len(self.edges) <= _MOST_EDGES or list(self.edges) != sorted(self.edges):
+            raise ValueError(f"a histogram needs 4 to {_MOST_EDGES} edges, in ascending order")
         if not self.counts or any(
             len(row) != len(self.edges) + 2 or min(row) < 0 or not 0 < sum(row) < 2**53 for row in self.counts
         ):
@@ -61,17 +62,25 @@ class Histogram:
 
 
 def bins(scores: Floats, edges: Floats) -> Ints:
-    """Each score's bin. An infinite score is beyond those seen, but no sign of another scale."""
-    found = edges.searchsorted(scores, "right")
+    """Each score's bin, for one detector or for a row of each, whose `edges` are then padded with NaN.
+
+    An infinite score is beyond those seen, but no sign of another scale.
+    """
+    scores, passed = np.ascontiguousarray(scores), np.zeros(scores.shape, np.uint8)
+    step = _AT_ONCE // max(scores.size, 1) + 1
+    for start in range(0, edges.shape[-1], step):  # edges are so few that this beats a binary search
+        reached = scores[..., None, :] >= edges[..., start : start + step, None]
+        passed += reached.view(np.uint8).sum(axis=-2, dtype=np.uint8)
     if not np.isfinite(scores).all():
-        found[np.isnan(scores)] = len(edges) + 1
-        found[scores == np.inf], found[scores == -np.inf] = len(edges) - 1, 1
-    return found
+        count = np.count_nonzero(edges == edges, axis=-1, keepdims=True)
+        odd = [np.isnan(scores), scores == np.inf, scores == -np.inf]
+        passed = np.select(odd, [count + 1, count - 1, 1], passed)
+    return passed.astype(np.int64)
 
 
-def grades(edges: int) -> Floats:
-    """A number from 0 to 1 for each bin, which rises with the score. A gap is in the middle."""
-    return np.append(np.linspace(0, 1, edges + 1), 0.5)
+def grades(found: Ints, edges: int | Ints) -> Floats:
+    """A number from 0 to 1 for each bin of so many `edges`, which rises with the score. A gap is midway."""
+    return np.where(found > edges, 0.5, found / edges)
 
 
 def subject_counts(weights: Floats, groups: Ints) -> tuple[float, float]:
@@ -126,23 +135,27 @@ class Profile:
         classes, weights = _classes(trials), trials.weights
         totals = np.array([len(rows) if weights is None else weights[rows].sum() for rows in classes])
         drawn, groups = [_drawn(rows, weights) for rows in classes], _groups(trials)
-        samples = [trials.scores[rows].T for rows in drawn]
-        quantiles = np.stack([_quantiles(sample) for sample in samples], axis=1)  # detectors x classes x 9
-        histograms, graded = [], []
-        for at in np.flatnonzero(~np.isnan(quantiles).all(axis=(1, 2))):
-            edges = _edges(quantiles[at])
-            binned = [bins(sample[at], edges) for sample in samples]
-            counts = tuple(tuple(np.bincount(each, minlength=len(edges) + 2).tolist()) for each in binned)
-            graded.append([grades(len(edges))[each] for each in binned])
-            alike = tuple(
-                _score_clustering(own, np.isnan(sample[at]), groups[rows])
-                for own, sample, rows in zip(graded[-1], samples, drawn, strict=True)
-                if groups is not None
-            )
-            histograms.append(Histogram(trials.detectors[at], tuple(edges.tolist()), counts, alike))
-        correlations: tuple[tuple[float, ...], ...] = ()
-        if 1 < len(histograms) <= _MOST_CORRELATED:
-            correlations = tuple(_correlations(np.array(each)) for each in zip(*graded, strict=True))
+        samples = [np.ascontiguousarray(take_rows(trials.scores, rows).T) for rows in drawn]
+        quantiles = np.hstack([_quantiles(sample) for sample in samples]).tolist()
+        edges = {at: own for at, each in enumerate(quantiles) if (own := _edges(each))}
+        histograms, correlations = [], []
+        if edges:
+            sizes = np.array([[len(each)] for each in edges.values()])
+            most = int(sizes.max())
+            padded = np.array([each + (math.nan,) * (most - len(each)) for each in edges.values()])
+            samples = samples if len(edges) == len(quantiles) else [each[list(edges)] for each in samples]
+            binned = [bins(sample, padded) for sample in samples]
+            counts = [_bin_counts(each, most + 2) for each in binned]
+            for row, (at, own) in enumerate(edges.items()):
+                alike = tuple(
+                    _score_clustering(found[row], len(own), groups[rows])
+                    for found, rows in zip(binned, drawn, strict=True)
+                    if groups is not None
+                )
+                rows_of_counts = tuple(tuple(each[row][: len(own) + 2]) for each in counts)
+                histograms.append(Histogram(trials.detectors[at], own, rows_of_counts, alike))
+            if 1 < len(edges) <= _MOST_CORRELATED:
+                correlations = [_correlations(grades(each, sizes)) for each in binned]
         amounts: tuple[Histogram, ...] = ()
         if name := trials.roles.amount:
             alone = replace(trials.with_scores(trials.amounts(math.nan), [name]), roles=SideRoles(), side={})
@@ -150,7 +163,7 @@ class Profile:
         return cls(
             tuple((totals / totals.sum()).tolist()),
             tuple(histograms),
-            correlations,
+            tuple(correlations),
             tuple(round(_size(trials, rows), 1) for rows in classes),
             None if groups is None else Subjects.of(trials, groups, classes),
             amounts,
@@ -201,17 +214,25 @@ def _drawn(rows: Ints, weights: Floats | None) -> Ints:
 def _quantiles(sample: Floats) -> Floats:
     """Of each detector's finite scores; NaN if it has none."""
     finite = np.abs(sample) < _HUGE
-    ordered = np.sort(np.where(finite, sample, np.nan), axis=1)
+    ordered = np.sort(sample if finite.all() else np.where(finite, sample, np.nan), axis=1)
     positions = np.rint((finite.sum(axis=1, keepdims=True) - 1) * LEVELS).astype(np.int64)
-    return np.take_along_axis(ordered, positions, axis=1)
+    return np.asarray(ordered[np.arange(len(ordered))[:, None], positions])
 
 
-def _edges(quantiles: Floats) -> Floats:
-    inner = sorted({value for value in quantiles.ravel().tolist() if value == value})
+def _edges(quantiles: list[float]) -> tuple[float, ...]:
+    if not (inner := sorted({value for value in quantiles if value == value})):
+        return ()
     least, greatest = inner[0], inner[-1]
     reach = (greatest - least) / 2 or _HUGE  # a constant has no scale to be off
     above = math.nextafter(greatest, math.inf)
-    return np.array([least - reach, *inner, above, above + reach])
+    return least - reach, *inner, above, above + reach
+
+
+def _bin_counts(found: Ints, size: int) -> list[list[int]]:
+    """For each row of `found`, how often it holds each of `size` bins."""
+    cells = found + size * np.arange(len(found))[:, None]
+    counts: list[list[int]] = np.bincount(cells.ravel(), None, size * len(found)).reshape(-1, size).tolist()
+    return counts
 
 
 def _size(trials: Trials, rows: Ints) -> float:
@@ -223,8 +244,9 @@ def _size(trials: Trials, rows: Ints) -> float:
     )
 
 
-def _score_clustering(graded: Floats, gaps: Bools, groups: Ints) -> tuple[float, float]:
+def _score_clustering(found: Ints, edges: int, groups: Ints) -> tuple[float, float]:
     """Subjects may differ in the level of their scores or in the spread, and the greater counts."""
+    graded, gaps = grades(found, edges), found > edges
     level, spread, gap = within_subjects(
         np.array([graded, np.abs(graded - graded.mean()), gaps]), groups
     ).tolist()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
@@ -161,7 +161,7 @@ def subsample(trials: Trials, per_class: int, *, reweight: bool = True) -> Trial
     """
     if len(trials) <= per_class or (not reweight and trials.roles.pool is not None):
         return trials
-    classes = [np.flatnonzero(trials.labels), np.flatnonzero(~trials.labels)]
+    classes = trials.class_rows
     if max(map(len, classes)) <= per_class:
         return trials
     rows, draws = map(np.concatenate, zip(*(_draw(trials, each, per_class) for each in classes), strict=True))
@@ -192,14 +192,19 @@ def _draw(trials: Trials, members: Ints, size: int) -> tuple[Ints, Floats]:
     """Rows drawn in proportion to their weight, and how often. A class within `size` keeps its weights."""
     if len(members) <= size:
         return members, np.ones(len(members)) if trials.weights is None else trials.weights[members]
-    spots = np.sort(np.arange(size) * _GOLDEN % 1)
+    spots = _spots(size)
     if trials.weights is None:
         places = (spots * len(members)).astype(np.int64)
     else:
         running = np.cumsum(trials.weights[members])
         places = np.searchsorted(running, spots * running[-1], side="right")
-    places, draws = np.unique(places, return_counts=True)  # a copy of a row could land in another fold
-    return members[places], draws.astype(np.float64)
+    first = np.flatnonzero(np.diff(places, prepend=-1))  # a copy of a row could land in another fold
+    return members[places[first]], np.diff(first, append=size).astype(np.float64)
+
+
+@lru_cache(maxsize=16)  # fits ask for the same few sizes again and again
+def _spots(size: int) -> Floats:
+    return np.sort(np.arange(size) * _GOLDEN % 1)
 
 
 def _part(trials: Trials, rows: Ints | slice, counts: Bools | Floats) -> Trials:

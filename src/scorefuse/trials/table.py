@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from scorefuse.base.arrays import Bools, Floats, Ints, Rows
+from scorefuse.base.arrays import Bools, Floats, Ints, Rows, take_rows
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import choices
 
@@ -111,7 +111,7 @@ class Inputs:
 
     def take(self, rows: Rows) -> Self:
         side = {name: column[rows] for name, column in self.side.items()}
-        return replace(self, scores=self.scores[rows], side=side)
+        return replace(self, scores=take_rows(self.scores, rows), side=side)
 
     def select(self, columns: Sequence[int]) -> Self:
         """Keep only the detectors at these positions."""
@@ -165,6 +165,11 @@ class Trials(Inputs):
     def row_weights(self) -> Floats:
         """The weights, or ones."""
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @cached_property
+    def class_rows(self) -> tuple[Ints, Ints]:
+        """The row numbers of the positives, and of the negatives."""
+        return np.flatnonzero(self.labels), np.flatnonzero(~self.labels)
 
     @cached_property
     def positives(self) -> float:

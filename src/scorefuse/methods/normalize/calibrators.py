@@ -1,6 +1,7 @@
 """Normalisers that turn each score into a log-likelihood ratio, no larger than the trials can support."""
 
 import math
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -30,6 +31,9 @@ _RIDGE = 0.1  # weak, as one weight can hardly overfit
 _NO_EVIDENCE = Linear(weights=(0.0,))
 _LINE_ROWS = 10_000  # of each class: ample for a slope and a bias
 _LINE_RIDGE = 0.01  # any more, and a score that nearly separates the classes comes out underconfident
+
+# The threshold and the calibration ask for the same line.
+_LINES: WeakKeyDictionary[Trials, Chain] = WeakKeyDictionary()
 
 
 def as_probabilities(trials: Trials) -> Chain:
@@ -117,8 +121,15 @@ def pav_knots(levels: Levels) -> tuple[Floats, Floats]:
 
 def fit_ratio(fused: Trials) -> Chain:
     """A straight line from the fused score to a log-likelihood ratio, which never falls."""
+    if fused not in _LINES:
+        _LINES[fused] = _ratio_line(fused)
+    return _LINES[fused]
+
+
+def _ratio_line(fused: Trials) -> Chain:
     sample = subsample(fused, _LINE_ROWS)
-    sample = sample.take(np.isfinite(sample.scores[:, 0]))
+    if not (usable := np.isfinite(sample.scores[:, 0])).all():
+        sample = sample.take(usable)
     if not (sample.positives and sample.negatives):
         return (Clip(low=(0.0,), high=(0.0,)),)
     scores = sample.scores[:, 0]

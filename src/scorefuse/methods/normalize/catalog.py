@@ -104,7 +104,7 @@ def fit_imputer(trials: Trials) -> Impute:
     spread = np.where(np.isinf(moments.spread), 1.0, moments.spread)
     noise = (1 - (factors**2).sum(axis=0)) * spread**2
     centre, loadings = moments.centre.copy(), factors * spread
-    if len(gated := _gated(standard, gaps, trials)):
+    if gaps.any() and len(gated := _gated(standard, gaps, trials)):
         # Such a gap says nothing new, so it is filled midway between what the two classes would score.
         pulls = np.where(np.isin(np.arange(len(centre)), gated), 0, factors[0] / (1 - factors[0] ** 2))
         factor = standard @ pulls / (1 + ~gaps @ (pulls * factors[0]))

@@ -71,6 +71,10 @@ class Form(BaseModel, ABC):
     def apply(self, columns: Sequence[Value]) -> list[Value]:
         """Score one trial, by the operations and rules of `scorefuse.model.graph`."""
 
+    def apply_to_table(self, table: Floats) -> Floats | None:
+        """The same bits as `apply` on every row, if NumPy can do all columns at once. It spares a trace."""
+        return None
+
     def describe(self, columns: Sequence[Term]) -> list[Term] | None:
         """The output columns in words, or None if no short formula would do."""
         return None

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from scorefuse.base.arrays import Floats
 from scorefuse.model import graph
 from scorefuse.model.forms.base import Chain, Form, Index, Matrix, Term, Vector, apply_chain
 from scorefuse.model.graph import Value
@@ -20,6 +21,9 @@ class Clip(Form):
 
     def apply(self, columns: Sequence[Value]) -> list[Value]:
         return [graph.clip(*each) for each in zip(columns, self.low, self.high, strict=True)]
+
+    def apply_to_table(self, table: Floats) -> Floats:
+        return table.clip(self.low, self.high)
 
     def describe(self, columns: Sequence[Term]) -> list[Term]:
         return list(columns)
@@ -36,6 +40,9 @@ class Scale(Form):
         return [
             (x - centre) * factor for x, centre, factor in zip(columns, self.centre, self.factor, strict=True)
         ]
+
+    def apply_to_table(self, table: Floats) -> Floats:
+        return (table - self.centre) * self.factor
 
     def describe(self, columns: Sequence[Term]) -> list[Term] | None:
         if any(self.centre) or not set(self.factor) <= {1, -1}:

@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from scorefuse.base.arrays import Floats
 from scorefuse.model import graph
 from scorefuse.model.forms.base import Form, Matrix, Number, Term, Vector
 from scorefuse.model.graph import Condition, Value
@@ -137,6 +138,9 @@ class Impute(Form):
         if len(columns) == len(self.density.mean) and not any(map(graph.may_be_missing, columns)):
             return list(columns)
         return [graph.fill(*each) for each in zip(columns, self.density.expected(columns), strict=True)]
+
+    def apply_to_table(self, table: Floats) -> Floats | None:
+        return None if np.isnan(table).any() else table
 
     def describe(self, columns: Sequence[Term]) -> list[Term]:
         return list(columns)

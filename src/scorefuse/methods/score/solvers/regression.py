@@ -92,10 +92,9 @@ def minimise(loss: Smooth, start: Floats, tolerance: float = 1e-6) -> tuple[Floa
         x = lbfgs(lambda point: loss.at(point, curved=False)[:2], x, _MOST_STEPS)
     value, gradient, hessian = loss.at(x)
     for _ in range(_MOST_STEPS):
-        if loss.nonnegative is not None:
+        step = np.asarray(np.linalg.solve(hessian, -gradient), np.float64)
+        if loss.nonnegative is not None and (x + step)[loss.nonnegative].min(initial=0) < 0:
             step = _bounded_step(x, gradient, hessian, loss.nonnegative)
-        else:
-            step = np.asarray(np.linalg.solve(hessian, -gradient), np.float64)
         decrement = -gradient @ step
         if decrement <= tolerance * value:
             return x + step, hessian
