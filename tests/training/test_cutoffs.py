@@ -54,6 +54,39 @@ def test_cut_offs_have_the_precision_and_range_of_the_data(method, require, monk
     assert (raw.decide(inside) == model.decide(inside)).all()
 
 
+@pytest.mark.parametrize("stored", [pl.all(), pl.all().cast(pl.Float32), pl.all() * 3 / 7 * 7 / 3], ids=str)
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("min-max", {}), ("rule", {"cost_review": 0.1}), ("rule", {"require": "fpr<=5%"}), ("cascade", {})],
+)
+def test_printed_cut_offs_are_short_and_true_however_scores_are_stored(method, options, stored, tmp_path):
+    frame = clinic().drop("grade")
+    X = frame.drop("label").select(stored)
+    sf.FusionClassifier(method, **options).fit(X, frame["label"]).model_.save(tmp_path / "model.json")
+    model = sf.load(tmp_path / "model.json")
+    cuts = re.findall(r"(?<!\* )(marker|pressure) [<>]=? \d+\.?(\d*)", str(model))
+    half_step = not X.equals(frame.drop("label"))  # keeps clear of scores on both sides of their decimal
+    assert cuts and all(
+        len(digits) <= {"marker": 2, "pressure": 1}[name] + half_step for name, digits in cuts
+    )
+    if method != "cascade":
+        assert np.array_equal(sf.rule(str(model).partition(", else")[0]).decide(X), model.decide(X))
+
+
+@pytest.mark.parametrize("method", ["rule", "and", "ibc"])
+def test_no_cut_off_parts_scores_that_differ_only_by_rounding(method):
+    for seed in range(8):
+        rng, y = np.random.default_rng(seed), np.arange(300) % 2
+        X = (10 * rng.normal(y, size=(3, 300))).round().T * 0.1 + rng.integers(0, 5, (300, 3)) * 0.1
+        assert not re.search(r"\.\d{3}", str(sf.FusionClassifier(method).fit(X, y).model_))
+
+
+def test_a_threshold_from_costs_prints_as_the_weights_do():
+    frame = clinic()
+    model = sf.fit(frame, "logistic", cost_fp=10, prior=0.5).model
+    assert model.threshold == pytest.approx(np.log(10), abs=1e-12) and str(model).endswith(">= 2.30259")
+
+
 def test_rounding_follows_the_scores():
     scores = np.random.default_rng(0).lognormal(0, 3, 3000)
     assert rounded_up(4.329985, scores.round(2)) == 4.33
@@ -61,6 +94,8 @@ def test_rounding_follows_the_scores():
     assert rounded_up(4.329985, scores.round(2).astype(np.float32).astype(float)) == 4.325
     assert rounded_up(12.3456, np.array([float(f"{each:.3g}") for each in scores])) == 12.4
     assert rounded_up(4.329985, scores) == 4.329985
+    assert rounded_up(0.1 + 0.2, scores) == 0.3
+    assert rounded_up(4.329985e-20, scores.round(2) * 1e-20) == 4.325e-20
     assert rounded_up(0.0796, (0.05 + scores / (1 + scores)).astype(np.float32).astype(float)) == 0.0796
 
 

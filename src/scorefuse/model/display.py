@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from scorefuse.base.words import listed
 from scorefuse.metrics.curve import ALWAYS, NEVER
-from scorefuse.model.forms.base import Term, comparison, describe_chain
+from scorefuse.model.forms.base import Term, comparison, describe_chain, quoted, short_bound
 
 if TYPE_CHECKING:
     from scorefuse.model.model import Model
@@ -18,7 +18,7 @@ _ROW = '<tr><th style="text-align:left">{}</th><td style="text-align:left;white-
 
 
 def detector_terms(model: "Model") -> list[Term]:
-    return [Term(name, name in model.lower) for name in model.detectors]
+    return [Term(quoted(name), name in model.lower) for name in model.detectors]
 
 
 def in_words(model: "Model") -> str:
@@ -40,13 +40,13 @@ def in_words(model: "Model") -> str:
         constants = {"true": f"{accept} every trial", "false": f"{reject} every trial"}
         if term.condition:
             return constants.get(term.text, f"{accept} when {term.text}")
-        return f"{accept} when {comparison(term, policy.threshold)}"
+        return f"{accept} when {_reaches(term, policy.threshold, detectors)}"
     heading = []
     if not (all(cuts.values()) or score in detectors):  # a formula is written once, and then named
         heading, score = [f"score = {'1 if ' * score.condition}{score.text}"], Term("score", score.negated)
 
     def condition(at: float) -> str:
-        return cut.text if not heading and (cut := cuts[at]) else comparison(score, at)
+        return cut.text if not heading and (cut := cuts[at]) else _reaches(score, at, detectors)
 
     def steps(low: float, high: float) -> str:
         tests = [(accept, high), *[(review, low)] * (low < high)]
@@ -56,6 +56,12 @@ def in_words(model: "Model") -> str:
     places = [f"{segment} {each.name!r}: " for each in policy.segments]
     places.append(f"any other {segment}: " * bool(places))
     return "\n".join([*heading, *map(str.__add__, places, map(steps, policy.lows, policy.highs))])
+
+
+def _reaches(score: Term, threshold: float, detectors: list[Term]) -> str:
+    """A fused score's threshold that is no short decimal, such as a log of costs, is shown as weights are."""
+    is_long = score not in detectors and float(f"{threshold:.12g}") != short_bound(threshold)[0]
+    return comparison(score, float(f"{threshold:.6g}") if is_long else threshold)
 
 
 def as_html(model: "Model") -> str:

@@ -12,7 +12,7 @@ from scorefuse.base.arrays import Floats
 from scorefuse.base.words import percent
 from scorefuse.metrics.curve import NEVER
 from scorefuse.metrics.evaluation import Evaluation
-from scorefuse.model.forms.base import Term, comparison
+from scorefuse.model.forms.base import Term, comparison, quoted
 from scorefuse.plot.points import Sweep, round_points
 from scorefuse.policy.decision import Policy
 from scorefuse.report.gallery import Gallery
@@ -69,7 +69,7 @@ def tracks(gallery: Gallery) -> list[Track]:
             alone,
             priced,
             cheapest if given is None else given,
-            partial(_cut, run.policy, Term(name[:_LONGEST_NAME], alone.lower)),
+            partial(_cut, run.policy, Term(quoted(name[:_LONGEST_NAME]), alone.lower)),
         )
         note = (
             f"Counted on the {alone.positives + alone.negatives:,.0f} trials that this detector scored. "

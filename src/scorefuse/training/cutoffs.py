@@ -6,9 +6,8 @@ A cut-off rises to the next value that the data's precision allows, so no score 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from decimal import ROUND_CEILING, Decimal
 from functools import partial
-from itertools import product
+from itertools import product, starmap
 from typing import TypeAlias
 
 import numpy as np
@@ -18,15 +17,16 @@ from scorefuse.io.dataset import Dataset
 from scorefuse.methods.decision.truth_tables import is_monotone
 from scorefuse.metrics.curve import NEVER
 from scorefuse.model.chain import transform
-from scorefuse.model.forms.base import MISSING, PRESENT, Term, describe_chain
-from scorefuse.model.forms.rule import BooleanRule, PatternScores, WeightedVotes
+from scorefuse.model.forms.base import MISSING, MOST_DECIMALS, PRESENT, Precision, Term, describe_chain
+from scorefuse.model.forms.cascade import Stages
+from scorefuse.model.forms.rule import BooleanRule, PatternScores, RuleMargin, WeightedVotes
 from scorefuse.model.model import Model
 from scorefuse.trials.table import Trials
 
 Voters: TypeAlias = BooleanRule | WeightedVotes | PatternScores
 
-_MOST_DECIMALS = 12  # beyond these, a score is a raw double and has no precision to speak of
-_STORED = (np.float64, np.float32)  # the types that a file may have held the scores in
+_MOST_DIGITS = 12  # beyond these, a score is a raw double and has no precision to speak of
+_NOISE = 2.0**-46  # of a score: what arithmetic leaves on a decimal, as in 0.1 + 0.2
 _GLANCE = 500  # scores that rule out most precisions, before all are checked against the rest
 _TELLING = 30  # distinct scores, which do not all end early by chance
 _FEW = 5  # distinct scores, which may all be odd ones
@@ -37,10 +37,17 @@ def readable(model: Model, datasets: Sequence[Dataset], moves_threshold: bool) -
     """The same decisions on every trial of the `datasets`, from cut-offs that a person would write."""
     parts = [each.trials for each in datasets]
     last = model.forms[-1] if model.forms else None
+    if isinstance(last, RuleMargin | Stages):  # these work their cut-offs out, so only the printing can round
+        found = tuple(
+            map(
+                _precision,
+                _inputs(model, parts, last.order[:1] if isinstance(last, Stages) else last.columns),
+            )
+        )
+        known = {"precision": found[0]} if isinstance(last, Stages) else {"precisions": found}
+        return replace(model, forms=(*model.forms[:-1], last.model_copy(update=known)))
     if isinstance(last, Voters) and last.columns:
-        tables = [_oriented(model, each) for each in parts]
-        inputs = [transform(model.forms[:-1], each) if model.forms[:-1] else each.scores for each in tables]
-        columns = [np.concatenate([each[:, at] for each in inputs]) for at in last.columns]
+        columns = _inputs(model, parts, last.columns)
         rounded = last.model_copy(update={"thresholds": tuple(map(rounded_up, last.thresholds, columns))})
         forms = [_without_constant_votes(rounded, columns, model), rounded]
         candidates = [replace(model, forms=(*model.forms[:-1], form)) for form in forms]
@@ -70,6 +77,13 @@ def _oriented(model: Model, trials: Trials) -> Trials:
     return trials.named(model.detectors).oriented(model.lower)
 
 
+def _inputs(model: Model, parts: Sequence[Trials], columns: Sequence[int]) -> list[Floats]:
+    """Some of the columns that the last form reads."""
+    tables = [_oriented(model, each) for each in parts]
+    inputs = [transform(model.forms[:-1], each) if model.forms[:-1] else each.scores for each in tables]
+    return [np.concatenate([each[:, at] for each in inputs]) for at in columns]
+
+
 def _changes(old: Model, new: Model, trials: Trials) -> Floats:
     before, after = (each.run(trials, ("outcome",), n_jobs=1) for each in (old, new))
     return np.array([np.count_nonzero(before != after)], np.float64)
@@ -80,20 +94,23 @@ def rounded_up(threshold: float, scores: Floats) -> float:
     if not 0 < abs(threshold) < NEVER:
         return threshold
     magnitude = 10.0 ** math.floor(math.log10(abs(threshold)))
-    glance = scores[:_GLANCE][np.abs(scores[:_GLANCE]) >= magnitude]
-    raw = np.all([~_has_decimals(glance, _MOST_DECIMALS, dtype) for dtype in _STORED], axis=0)
-    if len(np.unique(glance[raw])) > _FEW:
-        return threshold
-    telling = _telling(scores, magnitude)
-    for decimals, dtype in product(range(_MOST_DECIMALS + 1), _STORED):
-        if all(_has_decimals(each, decimals, dtype).all() for each in (telling[:_GLANCE], telling)):
-            step = Decimal(1).scaleb(-decimals)
-            ceiling = (Decimal(repr(float(threshold))) / step).to_integral_value(ROUND_CEILING) * step
-            # A float32 lies a little to either side of its decimal, so the cut-off stays half a step clear.
-            cut = float(ceiling if dtype is np.float64 else ceiling - step / 2) + 0.0
-            longer = len(repr(cut)) > len(repr(float(threshold))) + 1  # as on float32 scores with every digit
-            return threshold if longer or ((scores >= threshold) != (scores >= cut)).any() else cut
-    return threshold
+    precision = _precision(scores, magnitude)
+    cut = precision.rounded_up(threshold) if precision else float(f"{threshold:.{_MOST_DIGITS}g}")
+    return threshold if ((scores >= threshold) != (scores >= cut)).any() else cut
+
+
+def _precision(scores: Floats, magnitude: float | None = None) -> Precision | None:
+    """The fewest decimals that all the scores have, or those that tell of this magnitude."""
+    glance = scores[:_GLANCE][np.abs(scores[:_GLANCE]) >= (magnitude or 0)]
+    most = min(_MOST_DIGITS + max(0, -round(math.log10(magnitude or 1))), MOST_DECIMALS)
+    if len(np.unique(glance[~_has(Precision(most, False), glance)])) > _FEW:
+        return None
+    telling = _telling(scores, magnitude) if magnitude else scores[np.abs(scores) < NEVER]
+    precisions = starmap(Precision, product(range(most + 1), (True, False)))
+    return next(
+        (each for each in precisions if _has(each, telling[:_GLANCE]).all() and _has(each, telling).all()),
+        None,
+    )
 
 
 def _telling(scores: Floats, magnitude: float) -> Floats:
@@ -108,9 +125,12 @@ def _telling(scores: Floats, magnitude: float) -> Floats:
     return inner if len(np.unique(inner[:_GLANCE])) > _FEW else scores
 
 
-def _has_decimals(scores: Floats, decimals: int, dtype: type) -> Bools:
-    with np.errstate(over="ignore"):
-        return np.asarray(scores.round(decimals).astype(dtype) == scores)
+def _has(precision: Precision, scores: Floats) -> Bools:
+    with np.errstate(over="ignore", invalid="ignore"):
+        rounded = scores.round(precision.decimals)
+        if precision.exact:
+            return np.asarray(rounded == scores)
+        return np.asarray((rounded.astype(np.float32) == scores) | np.isclose(rounded, scores, _NOISE, 0))
 
 
 def _without_constant_votes(form: Voters, columns: Sequence[Floats], model: Model) -> Voters:

@@ -6,6 +6,8 @@ from itertools import product
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import scorefuse as sf
 from scorefuse.cli import main
@@ -57,12 +59,45 @@ def test_a_rule_decides_as_written_and_as_printed_and_in_sql(text, python, tmp_p
 def test_names_directions_and_gaps():
     model = sf.rule("Ca (mg/dl) > 2.5 and 'x >= y' <= 1 and not risk >= 3", on_missing="accept")
     assert (model.detectors, model.lower) == (("Ca (mg/dl)", "x >= y", "risk"), ("x >= y", "risk"))
-    assert str(model) == "accept when Ca (mg/dl) > 2.5 and x >= y <= 1 and not (risk >= 3)"
+    assert str(model) == 'accept when "Ca (mg/dl)" > 2.5 and "x >= y" <= 1 and not (risk >= 3)'
     assert model.decide([[np.nan, 1, 2], [2.5, 1, 2]]).tolist() == [True, False]
     assert sf.rule("a is present and b >= 1", "accept").decide([[np.nan, 1], [0, 1]]).tolist() == [
         False,
         True,
     ]
+
+
+WORDS = ["or", "NOT", "and", "at", "least", "is", "present", "true", "accept", "when", "1", "2 * ", "e5", "x"]
+NAMES = st.lists(st.sampled_from([*WORDS, *" \n\"'`()[],<=≥-+."]), min_size=1, max_size=4).map("".join)
+TESTS = st.sampled_from([">= 1", "> 1", "< 2", "<= 0.5", ">= 3", "is present", "is missing"])
+RULES = st.recursive(
+    st.builds("{{{}}} {}".format, st.integers(0, 2), TESTS),
+    lambda part: (
+        st.builds("not ({})".format, part)
+        | st.builds("({} {} {})".format, part, st.sampled_from(["and", "or"]), part)
+        | st.builds("(2 * [{}] + [{}] + [{}] + [{}] >= 3)".format, part, part, part, part)
+    ),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=100, deadline=None)
+@given(st.lists(NAMES | st.text(), min_size=3, max_size=3, unique=True), RULES, st.booleans())
+def test_a_printed_rule_reads_back_whatever_its_detectors_are_called(names, template, accepts_gaps):
+    text = template.format(*("'" + name.replace("'", "''") + "'" for name in names))
+    scores, on_missing = dict(zip(names, GRID.values(), strict=True)), "accept" if accepts_gaps else "reject"
+    try:
+        model = sf.rule(text, on_missing)
+    except sf.InputError as error:
+        assert "every trial" in str(error)
+        assume(False)
+    again = sf.rule(str(model), on_missing)
+    assert np.array_equal(again.decide(scores), model.decide(scores))
+
+
+def test_a_wide_weighted_vote_reads_back_with_quoted_names():
+    model = sf.rule(" + ".join(f'{at + 2} * ["{at} * x" >= 0.5]' for at in range(13)) + " >= 50")
+    assert sf.rule(str(model)) == model
 
 
 def test_a_wide_rule_is_one_count_or_weighted_vote():

@@ -11,6 +11,7 @@ from scorefuse.base.errors import InputError
 from scorefuse.base.words import listed
 from scorefuse.methods.adaptive.wrapping import (
     CLEAR,
+    FOLDS,
     Wrapper,
     check_role,
     clear_winner,
@@ -318,7 +319,7 @@ class QueryStack(Wrapper):
 
     def _gain(self, before: Chain, after: Chain, trials: Trials, task: Task) -> float:
         """The share of the logit's held-out log loss that the second front saves, if that is clear."""
-        if not (splits := k_fold(trials, _FOLDS, task.seed)).folds:
+        if not (splits := k_fold(trials, FOLDS, task.seed)).folds:
             return 0.0
 
         def fitted(front: Chain, part: Trials) -> Chain:

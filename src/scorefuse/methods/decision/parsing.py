@@ -33,7 +33,7 @@ _END = r"""(?![^\s(),"'`\[])"""  # of a word
 _QUOTED = r""""(?:[^"]|"")*+"|'(?:[^']|'')*+'|`(?:[^`]|``)*+`"""
 _WORD = rf"""(?!(?:and|or|not){_END})[^\s(),"'`]+"""
 _SIGN, _PRESENCE = r"[<>]=?|[≤≥]", r"is\s+(?:present|missing)\b"
-# Before a comparison a name may hold spaces and brackets, as a model prints it.
+# Before a comparison a name may hold spaces and brackets without quotes.
 _WORDS = rf"""(?![(),"'`])(?:(?!(?<!\S)(?:and|or|not|{_PRESENCE}){_END})[^<>≤≥=!])+"""
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?"
 
@@ -168,8 +168,8 @@ class _Parser:
         return self._vote(CutOff(name))
 
     def _compared(self) -> Part:
-        name = self._name(_WORDS)
-        if re.search(r"[0-9] \* ", name):
+        is_quoted, name = self._match(_QUOTED), self._name(_WORDS)
+        if not is_quoted and re.search(r"[0-9] \* ", name):
             self._fail("a rule compares single scores with cut-offs, and cannot add or multiply them")
         if presence := self._take(_PRESENCE):
             vote = self._vote(CutOff(name, None, MISSING if self._missing_votes_yes else PRESENT))

@@ -2,9 +2,11 @@
 
 import math
 import pkgutil
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, Decimal
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +27,9 @@ Matrix: TypeAlias = tuple[Vector, ...]
 # The thresholds of votes that ask only whether a score is there: every score passes one, and none the other.
 PRESENT, MISSING = -sys.float_info.max, sys.float_info.max
 
+MOST_DECIMALS = 300  # so that ten to that power is a double
+_PLAIN_NAME = re.compile(r"(?!(?:and|or|not|true|false)\Z)[^\W\d][\w.-]*", re.IGNORECASE)
+
 _KINDS: dict[str, type["Form"]] = {}
 
 
@@ -34,6 +39,30 @@ class Term(NamedTuple):
     text: str
     negated: bool = False  # the column is minus `text`, as for a detector on which lower means positive
     condition: bool = False  # the column is 1 where `text` holds, else 0
+
+
+def quoted(name: str) -> str:
+    """A column's name as a rule spells it: in quotes, unless it is one word that means nothing else."""
+    return name if _PLAIN_NAME.fullmatch(name) else '"' + name.replace('"', '""') + '"'
+
+
+class Precision(NamedTuple):
+    """The decimals that a detector's scores have."""
+
+    decimals: Annotated[int, Strict(), Field(ge=0, le=MOST_DECIMALS)]
+    exact: bool  # else each lies a little to either side of its decimal, as a float32 does
+
+    def rounded_up(self, threshold: float) -> float:
+        """A short cut-off that parts such scores as `threshold` does."""
+        step = Decimal(1).scaleb(-self.decimals)
+        ceiling = (Decimal(repr(float(threshold))) / step).to_integral_value(ROUND_CEILING) * step
+        cut = float(ceiling if self.exact else ceiling - step / 2) + 0.0
+        longer = _digits(cut) > _digits(threshold) + 1  # as on float32 scores with every digit
+        return threshold if longer else cut
+
+
+def _digits(number: float) -> int:
+    return len(Decimal(repr(float(number))).normalize().as_tuple().digits)
 
 
 def comparison(term: Term, threshold: float, holds: bool = True) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from scorefuse.model import graph
-from scorefuse.model.forms.base import Chain, Form, Index, Number, Term, apply_chain
+from scorefuse.model.forms.base import Chain, Form, Index, Number, Precision, Term, apply_chain, comparison
 from scorefuse.model.forms.linear import Linear
 from scorefuse.model.graph import Condition, Value
 
@@ -110,6 +110,7 @@ class Stages(_Serial):
     kind = "stages"
     threshold: Number
     review: Number | None = None
+    precision: Precision | None = None  # of the first detector, only to print its cut-offs
 
     @property
     def lowest(self) -> float:
@@ -149,7 +150,8 @@ class Stages(_Serial):
             run, last = [columns[column] for column in self.order[: at + 1]], at == len(self.stages) - 1
             top, bottom = (self.threshold, None) if last else stage.exits(self.lowest, self.threshold)
             tests = [
-                f"{'stop' if graded else answer} when {_in_words(stage, run, cut, answer == 'yes')}"
+                f"{'stop' if graded else answer} when "
+                + _in_words(stage, run, cut, answer == "yes", self.precision)
                 for answer, cut in (("yes", top), ("no", bottom))
                 if cut is not None
             ]
@@ -161,7 +163,9 @@ class Stages(_Serial):
         return [Term("the first of these stages to answer says yes:" + "".join(lines), condition=True)]
 
 
-def _in_words(stage: Stage, run: list[Term], threshold: float, reaches: bool) -> str:
+def _in_words(
+    stage: Stage, run: list[Term], threshold: float, reaches: bool, precision: Precision | None
+) -> str:
     """That a stage's score reaches `threshold`, or is under it; for one detector, in its own units."""
     terms: list[Term] | None = run
     ends_linear = isinstance(stage.forms[-1] if stage.forms else None, Linear)
@@ -174,4 +178,6 @@ def _in_words(stage: Stage, run: list[Term], threshold: float, reaches: bool) ->
             terms = terms and form.describe(terms)
     [term] = terms or [Term(f"the score of {', '.join(each.text for each in run)}")]
     signs = ("<=", ">") if term.negated else (">=", "<")
+    if precision and [term.text] == [each.text for each in run] and math.isfinite(threshold):
+        return comparison(term, precision.rounded_up(threshold), reaches)
     return f"{term.text} {signs[not reaches]} {(-threshold if term.negated else threshold) + 0.0:.6g}"

@@ -25,7 +25,7 @@ class Linear(Form):
             return None
         parts = [
             f"{-weight if column.negated else weight:.6g} * "
-            + (f"({column.text})" if " * " in column.text else column.text)
+            + (f"({column.text})" if " * " in column.text and column.text[0] not in '["' else column.text)
             for weight, column in zip(self.weights, columns, strict=True)
             if weight
         ]

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import chain, product, repeat
 from typing import Annotated, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from scorefuse.model.forms.base import (
     Form,
     Index,
     Number,
+    Precision,
     Term,
     Vector,
     comparison,
@@ -134,6 +135,7 @@ class RuleMargin(_Votes):
 
     kind = "rule-margin"
     scales: tuple[Annotated[Number, Field(gt=0)], ...]
+    precisions: tuple[Precision | None, ...] = ()  # of `columns`, only to print their cut-offs
 
     def apply(self, columns: Sequence[Value]) -> list[Value]:
         each = zip(self.columns, self.thresholds, self.scales, strict=True)
@@ -147,6 +149,10 @@ class RuleMargin(_Votes):
         each = zip(self.thresholds, self.scales, strict=True)
         moved = tuple(level + threshold * scale for level, scale in each)
         shown = tuple(level if level in (PRESENT, MISSING) else float(f"{level:.12g}") for level in moved)
+        precisions = chain(self.precisions, repeat(None))
+        shown = tuple(
+            each.rounded_up(at) if each else at for at, each in zip(shown, precisions, strict=False)
+        )
         rule = BooleanRule(columns=self.columns, thresholds=shown, table=self.table, at_least=self.at_least)
         return rule.describe(columns)[0]
 

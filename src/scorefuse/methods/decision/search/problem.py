@@ -23,6 +23,8 @@ PENALTY = 1e4  # the price of exceeding a limit, per unit of rate: far more than
 # Prices of FPR in units of FNR to try when a limit leaves the costs open. Of equals, the first wins.
 PRICES = np.exp(sorted(np.arange(-10, 11) * 0.75, key=abs))
 THREADED_ROWS = 20_000  # below this, starting threads costs more than they save
+_DECIMALS, _NOISE = 8, 2.0**-46  # what arithmetic leaves on a decimal, relative to it
+_GLANCE = 200  # rows that show whether a detector has such noise
 SAMPLE_ROWS = 1000  # of the smallest sample: a descent on fewer is no quicker
 SAMPLE_GROWTH = 16  # from one sample to the next, so that all samples together cost little beside the table
 
@@ -86,6 +88,16 @@ def rank(scores: Floats, threads: int = 1) -> Ranking:
 
     thread_map(sort, range(detectors), threads if rows >= THREADED_ROWS else 1)
     return Ranking(order, values, values[:, :-1] < values[:, 1:])
+
+
+def _snap_to_decimals(scores: Floats) -> None:
+    """In a detector's row of decimals, make 0.1 + 0.2 equal 0.3, so that no threshold falls between them."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        glance = scores[:, :: scores.shape[1] // _GLANCE + 1]
+        noise = np.nan_to_num(np.abs(glance - glance.round(_DECIMALS)) / np.maximum(np.abs(glance), 1))
+        for at in np.flatnonzero((noise < _NOISE).all(axis=1) & noise.any(axis=1)):
+            rounded = scores[at].round(_DECIMALS)
+            np.copyto(scores[at], rounded, where=np.isclose(rounded, scores[at], _NOISE, 0))
 
 
 def in_units(gains: Floats) -> Ints:
@@ -159,6 +171,7 @@ class Problem:
             weights[:2] = np.isinf(most[:2])
 
         scores = np.array(trials.scores.T, order="C")
+        _snap_to_decimals(scores)
         missing = np.isnan(scores)
         if missing.any():
             np.putmask(scores, missing, np.inf if task.on_missing == "accept" else -np.inf)
