@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -79,6 +80,11 @@ def test_no_cut_off_parts_scores_that_differ_only_by_rounding(method):
         rng, y = np.random.default_rng(seed), np.arange(300) % 2
         X = (10 * rng.normal(y, size=(3, 300))).round().T * 0.1 + rng.integers(0, 5, (300, 3)) * 0.1
         assert not re.search(r"\.\d{3}", str(sf.FusionClassifier(method).fit(X, y).model_))
+
+
+def test_a_saved_margin_prints_at_the_precision_of_its_scores():
+    model = sf.load(Path(__file__).parents[1] / "model/version_2/min-max.json")
+    assert str(model) == "accept when a >= 0.1 and b >= 0"
 
 
 def test_a_threshold_from_costs_prints_as_the_weights_do():

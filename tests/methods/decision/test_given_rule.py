@@ -70,26 +70,27 @@ def test_names_directions_and_gaps():
 WORDS = ["or", "NOT", "and", "at", "least", "is", "present", "true", "accept", "when", "1", "2 * ", "e5", "x"]
 NAMES = st.lists(st.sampled_from([*WORDS, *" \n\"'`()[],<=≥-+."]), min_size=1, max_size=4).map("".join)
 TESTS = st.sampled_from([">= 1", "> 1", "< 2", "<= 0.5", ">= 3", "is present", "is missing"])
-RULES = st.recursive(
-    st.builds("{{{}}} {}".format, st.integers(0, 2), TESTS),
-    lambda part: (
-        st.builds("not ({})".format, part)
-        | st.builds("({} {} {})".format, part, st.sampled_from(["and", "or"]), part)
-        | st.builds("(2 * [{}] + [{}] + [{}] + [{}] >= 3)".format, part, part, part, part)
-    ),
-    max_leaves=8,
-)
+GATES = ["not ({})", "({} and {})", "({} or {})", "(2 * [{}] + [{}] + [{}] + [{}] >= 3)"]
+
+
+@st.composite
+def rules(draw, depth=2):
+    """With `{0}` to `{2}` for the names."""
+    if not depth or draw(st.integers(0, 3)) == 3:
+        return f"{{{draw(st.integers(0, 2))}}} {draw(TESTS)}"
+    gate = draw(st.sampled_from(GATES))
+    return gate.format(*(draw(rules(depth - 1)) for _ in range(gate.count("{}"))))
 
 
 @settings(max_examples=100, deadline=None)
-@given(st.lists(NAMES | st.text(), min_size=3, max_size=3, unique=True), RULES, st.booleans())
+@given(st.lists(NAMES | st.text(), min_size=3, max_size=3, unique=True), rules(), st.booleans())
 def test_a_printed_rule_reads_back_whatever_its_detectors_are_called(names, template, accepts_gaps):
     text = template.format(*("'" + name.replace("'", "''") + "'" for name in names))
     scores, on_missing = dict(zip(names, GRID.values(), strict=True)), "accept" if accepts_gaps else "reject"
     try:
         model = sf.rule(text, on_missing)
     except sf.InputError as error:
-        assert "every trial" in str(error)
+        assert "every trial" in str(error) or "more than 12" in str(error)
         assume(False)
     again = sf.rule(str(model), on_missing)
     assert np.array_equal(again.decide(scores), model.decide(scores))

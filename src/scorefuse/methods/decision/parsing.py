@@ -29,7 +29,7 @@ from scorefuse.model.forms.rule import MAX_DETECTORS
 MAX_LENGTH = 20_000  # characters of a formula; each name costs a table of every pattern
 MAX_DEPTH = 50  # of its brackets, well within Python's limit on recursion
 
-_END = r"""(?![^\s(),"'`\[])"""  # of a word
+_END = r"""(?![^\s(),"'`\[\]])"""  # of a word
 _QUOTED = r""""(?:[^"]|"")*+"|'(?:[^']|'')*+'|`(?:[^`]|``)*+`"""
 _WORD = rf"""(?!(?:and|or|not){_END})[^\s(),"'`]+"""
 _SIGN, _PRESENCE = r"[<>]=?|[≤≥]", r"is\s+(?:present|missing)\b"
