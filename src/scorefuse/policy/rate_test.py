@@ -324,7 +324,8 @@ class _Ids:
         # A missed subject as busy as the busiest, who always errs, would refuse many sound tables.
         loads = self.totals(rows, weights)
         typical = float(loads @ loads / loads.sum())
-        unevenness = min(typical * self.subjects / float(loads.sum()), _MOST_UNEVEN)
+        excess = typical * self.subjects / float(loads.sum()) - 1  # of the typical load over the mean one
+        unevenness = min(1 + excess, _MOST_UNEVEN * min(excess, 1))  # none where the loads are even
         return [equals, _Subjects(self, rows, weights / max(typical, 1.0), unevenness)]
 
     def totals(self, rows: Ints, weights: Floats) -> Floats:
