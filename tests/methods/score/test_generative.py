@@ -10,7 +10,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import scorefuse as sf
 from scorefuse import methods
-from scorefuse.methods.score.solvers.em import Mixture, expect, in_blocks
+from scorefuse.methods.score.solvers.em import Mixture, expect, factorised, in_blocks
 from scorefuse.model.forms.densities import Gaussian, Impute, MixtureRatio
 from scorefuse.model.program import Program
 from tests.methods.score.fitting import cllr, fit, fused, run, table
@@ -203,3 +203,10 @@ def test_tied_scores_do_not_collapse_a_mixture():
         cllr(fused(methods.Gmm(), scores.round().clip(-1, 3), labels, new.round().clip(-1, 3)), truth)
         < best + 0.12
     )
+
+
+def test_one_factor_of_a_wide_covariance_is_that_of_its_whole_decomposition():
+    covariance = np.cov(table(500, 160)[0].T)
+    (noise, factors), (noises, stacked) = factorised(covariance, 1), factorised(covariance[None], 1)
+    np.testing.assert_allclose(noise, noises[0])
+    np.testing.assert_allclose(factors.T @ factors, stacked[0].T @ stacked[0])

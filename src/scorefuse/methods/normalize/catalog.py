@@ -95,7 +95,8 @@ def fit_imputer(trials: Trials) -> Impute:
     standard = moments.standard(trials.scores)
     gaps = np.isnan(standard)
     standard[gaps] = 0
-    correlations = (standard.T * weights) @ standard
+    weighted = standard.T * np.sqrt(weights)
+    correlations = weighted @ weighted.T  # NumPy halves the work on a matrix and its transpose
     if gaps.any():
         correlations /= np.maximum((~gaps.T * weights) @ ~gaps, 1e-300)
     np.fill_diagonal(correlations, 1)

@@ -21,6 +21,8 @@ _MOST_STEPS = 60  # EM that is still gaining by then is creeping along a ridge
 _MOST_SPARE = 8  # surplus components at the start; each makes the first steps slower
 _SETTLING_STEPS = 5  # enough for the surplus components to show which of them overlap
 _PAIRS_TRIED = 32  # the nearest pairs; far ones are never the best to merge
+_MOST_DECOMPOSED = 150  # columns; beyond them, finding every eigenvector to keep one takes most of a fit
+_POWER_STEPS = 30  # a factor that has not emerged by then explains hardly more than the next
 
 
 class Mixture(NamedTuple):
@@ -298,10 +300,23 @@ def factorised(covariance: Floats, rank: int) -> tuple[Floats, Floats]:
     if not rank:
         return variances.copy(), covariance[..., :0, :]
     deviations = np.sqrt(variances)[..., None, :]
-    values, vectors = np.linalg.eigh(covariance / (deviations.mT * deviations))
+    correlations = covariance / (deviations.mT * deviations)
+    if rank == 1 and covariance.ndim == 2 and len(covariance) > _MOST_DECOMPOSED:
+        values, vectors = _leading(correlations)
+    else:
+        values, vectors = np.linalg.eigh(correlations)
     residual = np.maximum(values[..., :-rank].mean(axis=-1, keepdims=True), 1e-6)
     factors = vectors[..., -rank:].mT * np.sqrt(np.maximum(values[..., -rank:] - residual, 0))[..., None]
     return variances * np.maximum(1 - (factors**2).sum(axis=-2), 1e-6), factors * deviations
+
+
+def _leading(correlations: Floats) -> tuple[Floats, Floats]:
+    """The mean of the lesser eigenvalues and the greatest one, and its vector, by power iteration."""
+    vector = correlations[np.abs(correlations).sum(axis=1).argmax()]
+    for _ in range(_POWER_STEPS):
+        vector = correlations @ (vector / np.linalg.norm(vector))
+    value = np.linalg.norm(vector)
+    return np.array([(len(vector) - value) / (len(vector) - 1), value]), (vector / value)[:, None]
 
 
 def _seeded(rows: Rows, prior: CovariancePrior, count: int, rng: np.random.Generator) -> Mixture:
