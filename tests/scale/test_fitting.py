@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,8 @@ from scorefuse.io.loading import LabelledTable, Source
 from scorefuse.io.options import ReadOptions
 from scorefuse.io.roles import Roles
 from scorefuse.training.config import FitConfig
-from scorefuse.training.pipeline import TrainingData
+from scorefuse.training.outcomes import _decide_part
+from scorefuse.training.pipeline import TrainingData, train
 from tests.scale.tables import synthetic
 
 FRESH = synthetic(100_000, seed=1)
@@ -69,8 +71,8 @@ def test_subjects_of_a_stream_stay_on_one_side_and_are_counted(tmp_path):
     synthetic(40_000).with_columns(subject=np.arange(40_000) % 2000).write_parquet(
         path := tmp_path / "t.parquet"
     )
-    train, test = streamed(path).split(0.5, seed=0)
-    assert not np.intersect1d(train.trials.groups, test.trials.groups).size
+    fitting, test = streamed(path).split(0.5, seed=0)
+    assert not np.intersect1d(fitting.trials.groups, test.trials.groups).size
     model = sf.scale.fit(path, "logistic", require="tpr>=0.95", max_rows=0)
     [evidence] = model.certificate.evidence
     assert evidence.holds and 200 < evidence.subjects < 1100
@@ -108,3 +110,21 @@ def test_unknown_options_and_inputs_are_refused(table):
         sf.scale.fit(table, requires="tpr>=0.9")
     with pytest.raises(sf.InputError, match="Dask frame"):
         sf.scale.evaluate(FRESH.to_numpy())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"require": "fpr<=1%"},
+        {"require": "fpr<=1%, fnr<=2%", "review": True},
+        {"require": "tpr>=0.9", "confidence": None, "on_missing": "accept"},
+        {"threshold": "eer"},
+    ],
+)
+def test_the_counts_that_set_a_threshold_give_the_decisions_of_another_pass(table, options):
+    data = streamed(table)
+    config = FitConfig.stated(data.trials, method="logistic", **options)
+    trained = train(TrainingData.of(data, config), config)
+    counted = trained.data.test or trained.data.fitting
+    again = counted.count(partial(_decide_part, trained.model), trained.model.detectors)
+    np.testing.assert_array_equal(trained.totals, again)

@@ -29,8 +29,12 @@ def take_rows(table: Floats, rows: Rows) -> Floats:
     return table.take(numbers, axis=0) if table.flags.c_contiguous else table.T.take(numbers, axis=1).T
 
 
+def blocks(rows: int) -> Iterator[slice]:
+    """At least one range of so many rows. Temporary arrays of a block's size need no fresh memory."""
+    return (slice(start, start + _BLOCK) for start in range(0, max(rows, 1), _BLOCK))
+
+
 def column_blocks(table: Floats) -> Iterator[tuple[slice, Floats]]:
     """Blocks of rows, each as columns x rows. Whole columns would each read all of the table's memory."""
-    for start in range(0, max(len(table), 1), _BLOCK):
-        rows = slice(start, start + _BLOCK)
+    for rows in blocks(len(table)):
         yield rows, np.ascontiguousarray(table[rows].T)

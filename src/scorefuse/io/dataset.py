@@ -64,8 +64,8 @@ class Dataset:
         fold = holdout(_canonical(self.trials), share, seed)
         return (Dataset(fold.train), Dataset(fold.test)) if fold else None
 
-    def count(self, tally: Callable[[Trials], Floats]) -> Floats:
-        """The sum of `tally` over the table's parts."""
+    def count(self, tally: Callable[[Trials], Floats], detectors: tuple[str, ...]) -> Floats:
+        """The sum of `tally` over the table's parts, which may hold only these `detectors`."""
         return tally(self.trials)
 
 

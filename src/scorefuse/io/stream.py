@@ -141,8 +141,11 @@ class Stream(Dataset):
         columns = self.survey.drawn.table.frame.columns if whole else roles.columns
         return self.survey.parts.map(title, partial(self.reader.call, function), columns)
 
-    def count(self, tally: Callable[[Trials], Floats]) -> Floats:
-        return sum(self.map("Counting", partial(_tally_part, tally)), np.zeros(()))
+    def count(self, tally: Callable[[Trials], Floats], detectors: tuple[str, ...]) -> Floats:
+        narrow = replace(
+            self, reader=replace(self.reader, roles=replace(self.reader.roles, scores=detectors))
+        )
+        return sum(narrow.map("Counting", partial(_tally_part, tally)), np.zeros(()))
 
     def distinct(self) -> Dataset:
         """If the sample shows that many rows have copies, it must stand in: counts cannot tell them apart."""

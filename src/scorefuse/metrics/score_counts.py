@@ -80,6 +80,8 @@ class Cells:
 
     def opened(self, chosen: Bools, scores: Floats, weights: Floats) -> Self:
         """With the chosen cells' own `scores` as points. `weights` is classes x scores."""
+        order = np.argsort(scores)  # looking them up in order stays in the cache
+        scores, weights = scores[order], weights[:, order]
         bounds = np.union1d(self.bounds, around(scores))
         kept, found = bounds.searchsorted(self.bounds[~chosen]), bounds.searchsorted(scores)
         totals = np.array([np.bincount(found, each, len(bounds)) for each in weights], dtype=np.float64)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorefuse.base.arrays import Bools, Floats, Ints
+from scorefuse.base.arrays import Bools, Floats, Ints, blocks
 from scorefuse.io.stream import Part, Stream
 from scorefuse.metrics import score_counts
 from scorefuse.metrics.calibration import softplus
@@ -143,32 +143,40 @@ def _count_part(
 ) -> tuple[dict[int, _Tally], Floats]:
     trials, decisions = part.trials, np.zeros(())
     classes = [(np.flatnonzero(rows), weights) for rows, weights in columns.classes(trials)]
-    tallies = {}
-    for at in bounds:
-        if columns.model is not None and at == len(trials.detectors):
-            scores, outcomes, usable = columns.model.run(trials, ("score", "outcome", "usable"), n_jobs=1).T
-            decisions = tally_decisions(trials, outcomes, usable > 0)
-        else:
-            scores = columns.scores(trials, at)
-        tallies[at] = _tally(bounds[at], scores, classes)
-    return tallies, decisions
+    known: dict[int, Floats] = {}
+    if columns.model is not None and (fused := len(trials.detectors)) in bounds:  # one run gives them all
+        *scores, outcomes, usable = columns.model.run(
+            trials, ("score", "llr", "outcome", "usable"), n_jobs=1
+        ).T
+        known, decisions = dict(enumerate(scores, fused)), tally_decisions(trials, outcomes, usable > 0)
+    return {
+        at: _tally(own, known[at] if at in known else columns.scores(trials, at), classes)
+        for at, own in bounds.items()
+    }, decisions
 
 
 def _tally(bounds: Floats, scores: Floats, classes: Sequence[tuple[Ints, Floats | None]]) -> _Tally:
     counts, losses, missing = [], [], []
     for sign, (rows, weights) in zip((-1, 1, 1), classes, strict=False):
-        values, own = scores[rows], None if weights is None else weights[rows]
+        values, own = scores.take(rows), None if weights is None else weights[rows]
         gaps = np.isnan(values)
         missing.append(float(np.count_nonzero(gaps) if own is None else own[gaps].sum()))
         if missing[-1]:
             values, own = values[~gaps], None if own is None else own[~gaps]
-        loss = softplus(sign * values)
-        losses.append(loss.sum() if own is None else (loss * own).sum())
+        losses.append(_summed_loss(sign, values, own))
         counts.append(score_counts.count(bounds, values, own))
     totals, held = np.array([each for each, _ in counts]), counts[0][1] + counts[1][1]
     return _Tally(
         score_counts.compact(totals), score_counts.compact(held), np.array(losses[:2]), sum(missing[:2])
     )
+
+
+def _summed_loss(sign: int, llr: Floats, weights: Floats | None) -> float:
+    total = 0.0
+    for rows in blocks(len(llr)):
+        loss = softplus(sign * llr[rows])
+        total += float((loss if weights is None else loss * weights[rows]).sum())
+    return total
 
 
 def _refined(stream: Stream, columns: _Columns, found: dict[int, Cells], costs: Costs) -> dict[int, Cells]:

@@ -115,7 +115,7 @@ def certificate_of(
     }
     if (known := model.fingerprint) and known.matches(
         dataset.trials.named(model.needed_detectors),
-        dataset.count(partial(_seen, known, model.needed_detectors)),
+        dataset.count(partial(_seen, known, model.needed_detectors), model.needed_detectors),
         dataset.rows,
     ):
         raise InputError(

@@ -62,7 +62,8 @@ def readable(model: Model, datasets: Sequence[Dataset], moves_threshold: bool) -
     # A certificate may have counted more of a stream than its sample.
     checked = datasets if model.certificate else list(map(Dataset, parts))
     for new in candidates:
-        if new == model or not any(each.count(partial(_changes, model, new)).any() for each in checked):
+        changes = (each.count(partial(_changes, model, new), model.needed_detectors) for each in checked)
+        if new == model or not any(map(np.any, changes)):
             return new
     return model
 

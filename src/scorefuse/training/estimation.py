@@ -52,12 +52,12 @@ def _measured(trained: Trained, count: int, repeats: int) -> Outcome:
         by = " by subject" * test.trials.splits_by_subject
         by += ", the latest" * (test.trials.time is not None)
         source = f"held-out trials (kept from fitting{by}{_sample_of(test) * (tested is not test)})"
-        return replace(counted_outcome(model, tested, source, threads), basis="held-back")
+        return replace(counted_outcome(model, tested, source, threads, trained.totals), basis="held-back")
     if trained.unseen is not None:
         return _as_certified(trained, trained.unseen)
 
     trials, fusion = dataset.for_fitting, trained.fusion
-    own = counted_outcome(model, dataset, TRAINING, threads)
+    own = counted_outcome(model, dataset, TRAINING, threads, trained.totals)
     first = trained.folds or cross_validate(fusion, trials, config, count)
     if first is None:
         return replace(own, basis="training")

@@ -176,11 +176,11 @@ def counted_outcome(
     outcome = outcome_of(model, dataset.trials, source, n_jobs)
     if not dataset.streamed:
         return outcome
-    totals = dataset.count(partial(_decide_part, model)) if totals is None else totals
+    totals = dataset.count(partial(_decide_part, model), model.needed_detectors) if totals is None else totals
     return replace(outcome, totals=merged_outcome(outcome, totals, dataset.independent))
 
 
-def tally_decisions(trials: Trials, outcomes: Floats, usable: Bools) -> Floats:
+def tally_decisions(trials: Trials, outcomes: Floats | Ints, usable: Bools) -> Floats:
     """Strata x the six pairs of (outcome, usable)."""
     cells = 6 * trials.strata + 2 * outcomes.astype(np.int64) + usable
     return np.bincount(cells, trials.weights, 6 * trials.strata_count).reshape(-1, 6).astype(np.float64)

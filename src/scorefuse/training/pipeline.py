@@ -29,6 +29,7 @@ from scorefuse.training.calibration import cost_threshold, estimate_policy, fit_
 from scorefuse.training.calls import calls_of, with_spending
 from scorefuse.training.config import FitConfig
 from scorefuse.training.cutoffs import readable
+from scorefuse.training.outcomes import tally_decisions
 from scorefuse.training.subsets import most_useful, narrowed
 from scorefuse.trials.duplicates import Fingerprint, duplicates_note
 from scorefuse.trials.profile import Profile
@@ -222,6 +223,7 @@ class Trained:
     folds: FoldScores | None = None  # if the threshold needed them
     seconds: float = 0.0
     unseen: Unseen | None = None  # if its certificate used all the trials
+    totals: Floats | None = None  # `tally_decisions` of the stream that set its threshold, if they are known
 
     @property
     def details(self) -> Mapping[str, Any]:
@@ -264,10 +266,11 @@ def train(data: TrainingData, config: FitConfig, fusion: Fusion | None = None, f
         model = readable(model, list(filter(None, (data.fitting, data.test))), config.threshold is None)
     if config.max_detectors or (isinstance(method, RuleOptions) and method.max_detectors):
         model = narrowed(model)
-    draft = trained.fusion.draft  # which has been traced already
-    needed = (
-        draft if (draft.forms, draft.detectors) == (model.forms, model.detectors) else model
-    ).needed_detectors
+    draft = trained.fusion.draft
+    as_drafted = (draft.forms, draft.detectors) == (model.forms, model.detectors)
+    if not as_drafted or trained.fusion.fit.harden or model.policy != trained.model.policy:
+        trained = replace(trained, totals=None)
+    needed = (draft if as_drafted else model).needed_detectors  # the draft has been traced already
     fingerprint = None if data.given is None else Fingerprint.of(data.given.named(needed))
     model = replace(model, profile=Profile.of(trials.named(model.detectors)), fingerprint=fingerprint)
     model, spending = with_spending(model, trials, trained.details)
@@ -288,7 +291,8 @@ def _estimated(data: TrainingData, config: FitConfig, fusion: Fusion | None, cou
     if requirement is not None:
         _refuse_constant(own, policy, config, "meets")
     scored = own if fit.harden else scored
-    return Trained(freeze(fusion, policy, trials, scored, config), fusion, data, config, folds)
+    model = freeze(fusion, policy, trials, scored, config)
+    return Trained(model, fusion, data, config, folds, totals=candidates.totals(policy))
 
 
 def _gains_from_counting(fit: Fit, config: FitConfig) -> bool:
@@ -370,7 +374,8 @@ def _certified(data: TrainingData, config: FitConfig, count: int) -> Trained:
     scores = scored.scores[:, 0]
     moved = scores + (model.threshold - policy.threshold)
     unseen = None if data.test else Unseen(policy.outcomes(scores, scored), moved)
-    return Trained(replace(model, certificate=certificate), fusion, data, config, unseen=unseen)
+    model = replace(model, certificate=certificate)
+    return Trained(model, fusion, data, config, unseen=unseen, totals=candidates.totals(policy))
 
 
 def _without_gaps(data: TrainingData, detectors: tuple[str, ...]) -> tuple[str, ...]:
@@ -394,10 +399,18 @@ class _Candidates(NamedTuple):
         middles = (gaps.lows / 2 + gaps.highs / 2)[1:-1]
         inner = np.unique(middles[:: len(middles) // _STREAM_THRESHOLDS + 1])
         bounds = np.concatenate([[-np.inf, ALWAYS], inner, [NEVER]])
-        totals = dataset.count(partial(count_by_stratum, partial(fused_scores, fusion.draft), bounds))
+        tally = partial(count_by_stratum, partial(fused_scores, fusion.draft), bounds)
+        totals = dataset.count(tally, fusion.draft.needed_detectors)
         # Each cell stands at its lower bound. The first finite one has none, and takes the lowest score.
         scores = np.concatenate([[-np.inf, gaps.highs[0] if gaps.highs[0] < NEVER else 0.0], inner, [np.inf]])
         return cls(merged_trials(totals, scores, sample, dataset.independent), inner)
+
+    def totals(self, policy: Policy) -> Floats | None:
+        """A stream's `tally_decisions` under a `nearest` policy, which saves reading it again."""
+        if self.bounds is None:
+            return None
+        scores = self.trials.scores[:, 0]
+        return tally_decisions(self.trials, policy.outcomes(scores, self.trials), np.isfinite(scores))
 
     def nearest(self, policy: Policy) -> Policy:
         """A policy that gives the real trials the answers that `policy` gives these."""
