@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtr
 
 import scorefuse as sf
 from benchmarks.harness import report
@@ -27,10 +28,18 @@ def lowered(table, drops):
     return table.with_columns(pl.col("^d[0-9]+$") - drops * table["label"].to_numpy())
 
 
-def unequal_subjects(rng, rows, spread=1.0):
-    """Subjects give lognormal numbers of trials, and the busier they are, the lower they score."""
+def lognormal(busy, spread):
+    return np.exp(2.2 - spread**2 / 2 + spread * busy)
+
+
+def pareto(busy):
+    return 2 * ndtr(-busy) ** (-1 / 1.5)
+
+
+def unequal_subjects(loads, rng, rows):
+    """The busier subjects are, the lower they score. `loads` turns a normal number into their trials."""
     busy = rng.normal(size=rows // 10)
-    owners = np.arange(len(busy)).repeat(np.ceil(np.exp(2.2 - spread**2 / 2 + spread * busy)).astype(int))
+    owners = np.arange(len(busy)).repeat(np.ceil(loads(busy)).astype(int))
     drops = (0.3 * busy + rng.normal(0, 0.3, len(busy)))[owners]
     return lowered(plain(rng, len(owners)), drops).with_columns(subject=owners)
 
@@ -61,6 +70,7 @@ def rounded_copies(rng, rows):
 
 
 FEW, MANY = partial(plain, shifts=2 / (1 + np.arange(5) // 2)), partial(plain, shifts=[1.5] * 2 + [0] * 28)
+MILD, STEEP = (partial(unequal_subjects, partial(lognormal, spread=each)) for each in (1.0, 1.5))
 SCENARIOS = {  # table, rows, method, limits, options
     "auto, 5 detectors": (FEW, 260, "auto", {"fnr": 0.05}, {}),
     "auto, 28 of 30 useless": (MANY, 260, "auto", {"fnr": 0.1}, {}),
@@ -69,8 +79,9 @@ SCENARIOS = {  # table, rows, method, limits, options
     "rule, 8 of 10 useless": (partial(plain, shifts=[1.5] * 2 + [0] * 8), 260, "rule", {"fnr": 0.1}, {}),
     "cascade": (FEW, 1000, "cascade", {"fnr": 0.1}, {}),
     "two limits": (plain, 1600, "logistic", {"fnr": 0.08, "fpr": 0.13}, {}),
-    "unequal subjects": (unequal_subjects, 3000, "logistic", {"fnr": 0.1}, {}),
-    "very unequal subjects": (partial(unequal_subjects, spread=1.5), 3000, "logistic", {"fnr": 0.25}, {}),
+    "unequal subjects": (MILD, 3000, "logistic", {"fnr": 0.1}, {}),
+    "very unequal subjects": (STEEP, 3000, "logistic", {"fnr": 0.25}, {}),
+    "Pareto subjects": (partial(unequal_subjects, pareto), 5000, "logistic", {"fnr": 0.15}, {}),
     "busy subjects fail": (busy_failing_subjects, 3000, "logistic", {"fnr": 0.25}, {}),
     "heavy rows": (heavy_rows, 2000, "logistic", {"fnr": 0.1}, {}),
     "rounded copies": (rounded_copies, 500, "logistic", {"fnr": 0.1}, {}),

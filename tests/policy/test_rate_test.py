@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import beta
+from scipy.stats import beta, norm
 
 from scorefuse.policy.rate_test import RateTest, largest_weight
 from scorefuse.policy.requirement import Limit
@@ -140,10 +140,17 @@ def test_a_heavy_stratum_counts_though_it_holds_no_positive():
     assert evidence.bound > 0.5
 
 
-def test_the_rate_over_all_trials_holds_where_the_very_busiest_subjects_are_the_worst():
+@pytest.mark.parametrize(
+    ("load", "rate"),
+    [
+        (lambda busy: np.exp(0.5 + 1.5 * busy), lambda busy: np.where(busy > 2.1, 0.8, 0.05)),
+        (lambda busy: norm.sf(busy) ** (-1 / 1.7), lambda busy: norm.cdf(0.4 * busy - 1.5)),
+    ],
+)
+def test_the_rate_over_all_trials_holds_where_the_very_busiest_subjects_are_the_worst(load, rate):
     def traffic(rng, subjects):
         busy = rng.normal(size=subjects)
-        return np.ceil(np.exp(0.5 + 1.5 * busy)).astype(int), np.where(busy > 2.1, 0.8, 0.05)
+        return np.ceil(load(busy)).astype(int), rate(busy)
 
     rng, untrue = np.random.default_rng(0), 0
     loads, rates = traffic(rng, 2_000_000)

@@ -26,9 +26,7 @@ from scorefuse.policy.requirement import Assumption, Limit
 from scorefuse.trials.table import Trials
 
 _EQUAL = 1e-9  # weights this close differ by rounding alone
-# A few very busy subjects can give most of the errors, and a sample that lacks the worst of them looks both
-# good and steady. Allowing for this many times the worst seen keeps simulated lognormal traffic within 5%.
-_MOST_UNEVEN = 3.0
+_PER_TAIL, _MOST_UNEVEN = 16.0, 6.0  # these keep simulated lognormal and Pareto traffic within the risk
 _HALVINGS = 14  # leave a bound within 0.01% of its distance from the observed rate
 
 
@@ -323,10 +321,8 @@ class _Ids:
             return [equals]
         # A missed subject as busy as the busiest, who always errs, would refuse many sound tables.
         loads = self.totals(rows, weights)
-        typical = float(loads @ loads / loads.sum())
-        excess = typical * self.subjects / float(loads.sum()) - 1  # of the typical load over the mean one
-        unevenness = min(1 + excess, _MOST_UNEVEN * min(excess, 1))  # none where the loads are even
-        return [equals, _Subjects(self, rows, weights / max(typical, 1.0), unevenness)]
+        typical = max(float(loads @ loads / loads.sum()), 1.0)
+        return [equals, _Subjects(self, rows, weights / typical, _unevenness(loads[loads > 0]))]
 
     def totals(self, rows: Ints, weights: Floats) -> Floats:
         """The weight of these rows that each subject is in."""
@@ -371,6 +367,17 @@ class _Subjects:
         if self.ids.paired:
             errors -= self._shared * (self.weights[self.ids.strangers(wrong)].sum() / self._shared.sum())
         return replace(self._flawless, errors=errors[self.ids.sizes > 0])
+
+
+def _unevenness(loads: Floats) -> float:
+    """How many times the harm of the worst subject seen a missed one may do. It is 0 for even loads.
+
+    A few very busy subjects can give most of the errors, and a sample that lacks the busiest looks both good
+    and steady. How much it may lack shows in the tail of the loads, by Hill's estimator.
+    """
+    busiest = np.log(np.sort(loads)[-1 - math.isqrt(len(loads)) :])
+    tail = float((busiest - busiest[0]).sum()) / max(len(busiest) - 1, 1)
+    return min(_PER_TAIL * tail**2, _MOST_UNEVEN)
 
 
 def _tally(codes: Ints, weights: Floats, length: int) -> Floats:
