@@ -62,8 +62,8 @@ def categories(inputs: Inputs, name: str) -> Codes:
 
 # Rough seconds for one step: per trial in Python, per trial and per call in NumPy, and to lower it.
 _PYTHON_TRIAL, _NUMPY_TRIAL, _NUMPY_CALL, _LOWERING = 5e-8, 1e-9, 1.5e-6, 3e-6
-# Rough seconds to load the kernel, with and without Numba itself.
-_LOADING_NUMBA, _LOADING_KERNEL = 0.5, 0.05
+# Rough seconds to load Numba and the kernel. With Numba there already it is less, but a first run compiles.
+_LOADING = 0.5
 _FEW_TRIALS = 4  # fewer than this do not repay a NumPy call per step
 _FEW_STEPS = 40  # fewer than this, on one trial, do not repay a call to the kernel
 _CHUNK = 1 << 16  # trials that a thread takes at a time: enough to hide the cost of handing them over
@@ -128,9 +128,7 @@ class Engines:
         # Threads may race on these sums, which costs at most a little time.
         self._spent += seconds
         Engines._spent_by_all += seconds
-        loading = (
-            0 if Engines._kernel_loaded else _LOADING_KERNEL if "numba" in sys.modules else _LOADING_NUMBA
-        )
+        loading = 0 if Engines._kernel_loaded else _LOADING
         lowering = len(self.program.steps) * _LOWERING
         if not loading and seconds > lowering:  # this very call gains by it
             self.compile()

@@ -66,7 +66,7 @@ def grow(problem: TreeProblem, heap: Heap) -> None:
     """Fill a cleared `heap`."""
     bins, node_of = problem.bins, heap.node_of
     heap.low[0], heap.high[0] = -np.inf, np.inf
-    first = 0
+    first = int(np.int64(0))  # a literal would compile `_histograms` a second time
     while first < len(heap.sums):
         _histograms(problem, heap, first)
         grown = False
