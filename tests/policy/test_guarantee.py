@@ -147,6 +147,18 @@ def test_what_a_refusal_offers_can_be_certified(seed, sizes, require, assume):
     assert certify(trials, offer, assume=assume)[1].holds
 
 
+@pytest.mark.parametrize("require", ["precision>=0.9", "npv>=0.8", "precision>=0.85, tpr>=0.6"])
+def test_with_unequal_subjects_precision_holds_when_certified_and_so_does_a_refusals_offer(require):
+    for seed in range(15):
+        sizes = np.ceil(np.random.default_rng(seed).lognormal(1, 1.2, 40 + 10 * seed)).astype(int)
+        trials = sample(seed, sizes, 0.3, shift=2.0)
+        try:
+            certificate = certify(trials, require)[1]
+        except RequirementError as refusal:
+            certificate = certify(trials, re.search(r"can certify is (.*%)\.\n", str(refusal))[1])[1]
+        assert certificate.holds
+
+
 @pytest.mark.parametrize(
     ("sizes", "short", "offers"),
     [

@@ -1,8 +1,9 @@
 """Certifies that a requirement holds on new trials."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from scorefuse.trials.table import Trials
 
 _SLIVER = 1 / 64  # the part of a gap that lies next to the last certified score
 _WITHIN = 0.999  # a rate nearer to its limit than this share would take endless data
+_NUDGE = 1.1  # a step by which to loosen a limit: small, yet few of them get anywhere
 _ASSUME = (
     "If no rare type of subject fails far more often than the others, fewer subjects may do: "
     'state that with assume="normal-subjects" (--assume normal-subjects).'
@@ -133,10 +135,12 @@ def certify_threshold(
         If no threshold can be certified. The message gives what can be, and the data that would do.
     """
     level, cuts = level or confidence_each(requirement, confidence), Cuts(scores, trials)
-    sequences = [tested_gaps(cuts, limit, level, heaviest, assume) for limit in requirement.limits]
-    allowed = np.logical_and.reduce([each.passed for each in sequences])
-    if not allowed.any():
-        raise RequirementError(_refusal(sequences, requirement, confidence, share))
+    tested = cache(partial(tested_gaps, cuts, confidence=level, heaviest=heaviest, assume=assume))
+    sequences = list(map(tested, requirement.limits))
+    if not (allowed := _allowed(sequences)).any():
+        best = f"The best that these trials can certify is {_reachable(requirement, tested)}."
+        reasons = _obstacles(sequences, share)
+        raise RequirementError(_lines([_opening(requirement, confidence), *reasons, best, BEST_ESTIMATE]))
     gap, threshold = _choose(cuts, allowed, requirement, costs)
     evidence = [each.evidence(gap) for each in sequences]
     tests = [each.test(gap) for each in sequences]
@@ -239,9 +243,12 @@ def _choose(cuts: Cuts, allowed: Bools, requirement: Requirement, costs: Costs) 
     return gap, cuts.gaps.threshold(gap)
 
 
-def _refusal(tests: Sequence[GapTests], requirement: Requirement, confidence: float, share: float) -> str:
-    """Say what stands in the way, what could be certified instead, and how much data would do."""
-    sentences = [_opening(requirement, confidence)]
+def _allowed(tests: Iterable[GapTests]) -> Bools:
+    return np.asarray(np.logical_and.reduce([each.passed for each in tests]))
+
+
+def _obstacles(tests: Sequence[GapTests], share: float) -> list[str]:
+    """Say what stands in the way, and how much data would do."""
     # More data helps only where some threshold already beats the limits on these trials.
     strain = np.max([test.rates / max(test.limit.most, 1e-300) for test in tests], axis=0)
     gap = int(strain.argmin())
@@ -249,19 +256,27 @@ def _refusal(tests: Sequence[GapTests], requirement: Requirement, confidence: fl
     if strain[gap] <= _WITHIN and not wanting:
         wanting = [(test, gap) for test in tests if not test.passed[gap]]
     if wanting := [(test, at) for test, at in wanting if test.rates[at] <= _WITHIN * test.limit.most]:
-        sentences += [_shortfall(test.evidence(at), test.first_confidence, share) for test, at in wanting]
-    else:
-        sentences.append("No threshold does better than that even on the held-out trials themselves.")
+        return [_shortfall(test.evidence(at), test.first_confidence, share) for test, at in wanting]
+    sized = " with enough trials to test" * any(test.limit.ratio.among == "outcome" for test in tests)
+    return [f"No threshold{sized} does better than that even on the held-out trials themselves."]
 
-    reachable, open_gaps = requirement, np.ones_like(tests[0].passed)
-    for test in sorted(tests, key=lambda test: not test.passed.any()):
-        if (open_gaps & test.passed).any():
-            open_gaps = open_gaps & test.passed
-        else:
-            reachable = reachable.loosened(test.limit, test.least_certifiable(open_gaps))
+
+def _reachable(requirement: Requirement, tested: Callable[[Limit], GapTests]) -> Requirement:
+    """The nearest limits that pass. Loosening precision moves its test's starts, so this repeats."""
+    while not _allowed(tests := list(map(tested, requirement.limits))).any():
+        before, open_gaps = requirement, np.ones_like(tests[0].passed)
+        for test in sorted(tests, key=lambda test: not test.passed.any()):
+            if (open_gaps & test.passed).any():
+                open_gaps = open_gaps & test.passed
+                continue
+            most = test.least_certifiable(open_gaps)
+            if most <= test.limit.most:  # the gap passes, but no sequence reaches it
+                most = min(test.limit.most * _NUDGE, 1.0)
+            requirement = requirement.loosened(test.limit, most)
             open_gaps = open_gaps & (test.rates == test.rates[open_gaps].min())
-    sentences.append(f"The best that these trials can certify is {reachable}.")
-    return _lines([*sentences, BEST_ESTIMATE])
+        if requirement == before:
+            break
+    return requirement
 
 
 def _certificate(

@@ -131,14 +131,16 @@ class _FromStarts(GapTests):
         return reached
 
     def _passes(self, first: int, last: int, confidence: float) -> bool:
-        """A stretch of gaps passes if its first one's trials do so with all of its errors added."""
+        """A stretch of gaps passes if its first one's trials do so with all of its errors added.
+
+        More trials can also make the subject that a test allows for busier, so the last gap must pass too.
+        """
         if (errors := self._binomial_errors) is not None:
             size = self._sizes[first] + errors[last] - errors[first]
             return upper_bound(errors[last], size, confidence) <= self.limit.most
         wrong = self._wrong(last)
-        return self._tester(self._rows & self._happens(first) | wrong).passes(
-            wrong, self.limit.most, confidence
-        )
+        bases = (self._rows & self._happens(gap) | wrong for gap in dict.fromkeys((first, last)))
+        return all(self._tester(base).passes(wrong, self.limit.most, confidence) for base in bases)
 
     @cached_property
     def _binomial_errors(self) -> Floats | None:
