@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import get_args
@@ -14,7 +16,7 @@ from scipy import optimize, special, stats
 from sklearn.metrics import top_k_accuracy_score
 
 import scorefuse as sf
-from scorefuse.exporters.checking import check
+from scorefuse.exporters.checking import _connection, check
 from scorefuse.methods.adaptive.queries import fit_choices
 from scorefuse.metrics.identification import Identification
 from scorefuse.model.chain import transform
@@ -167,6 +169,27 @@ def test_sql_gives_the_same_scores_and_ranks(method):
     database.executemany("INSERT INTO scores VALUES (?, ?, ?, ?)", scores.rows())
     rows = sorted(database.execute(sf.export(model, "sql")).fetchall())
     assert [row[-1] for row in rows] == model.rank(scores.sort("q", "c")).tolist()
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgres"])
+@pytest.mark.parametrize(
+    ("kind", "ids"),
+    [
+        ("TEXT", ["-3", "2", "2.5", "007", "7", "10", "-", "1.", "1.2.3", "1e1", "2024-01", "B", "a", "é"]),
+        ("BIGINT", [-10, -9, 2, 10, 2**60, 2**60 + 1]),
+        ("DOUBLE PRECISION", [-1.0, 2.0, 2.5, 10.0]),
+    ],
+)
+def test_sql_breaks_ties_as_python_does_in_a_column_of_any_type(dialect, kind, ids):
+    if dialect == "postgres" and not (server := os.environ.get("SCOREFUSE_POSTGRES")):
+        pytest.skip("SCOREFUSE_POSTGRES does not name a server; see .ci/postgres")
+    model, tied = fitted("rrf").model, pl.DataFrame({"q": 1, "c": ids[::-1], "d0": 0.5, "d1": 0.5})
+    assert tied["c"].gather(model.rank(tied).argsort()).to_list() == ids
+    with closing(_connection(dialect, server if dialect == "postgres" else None)) as database:
+        database.execute(f"CREATE TEMPORARY TABLE scores (q INT, c {kind}, d0 FLOAT8, d1 FLOAT8)")
+        database.execute("INSERT INTO scores VALUES " + ", ".join(map(str, tied.rows())))
+        rows = database.execute(sf.export(model, "sql", dialect=dialect)).fetchall()
+    assert [row[1] for row in sorted(rows, key=lambda row: row[-1])] == ids
 
 
 @pytest.mark.parametrize("target", ["onnx", "c"])

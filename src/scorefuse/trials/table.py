@@ -1,5 +1,6 @@
 """The tables that every later stage works on."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +11,8 @@ import numpy as np
 from scorefuse.base.arrays import Bools, Floats, Ints, Rows, take_rows
 from scorefuse.base.errors import InputError
 from scorefuse.base.words import choices
+
+NUMERIC_ID = "-?[0-9]+([.][0-9]+)?"  # a pattern that databases read as Python does
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +29,13 @@ class Codes:
         return len(self.codes)
 
     def by_value(self) -> "Codes":
-        """Levels that are all numbers in their numeric order, as if a file had not held them as text."""
-        try:
-            order = np.argsort(np.fromiter(map(float, self.levels), np.float64), kind="stable")
-        except ValueError:
-            return self
+        """Levels that are numbers first, in numeric order, as if a file had not held them as text.
+
+        The order of two levels does not depend on which others there are, so SQL can repeat it.
+        """
+        is_number = re.compile(NUMERIC_ID).fullmatch
+        values = [float(level) if is_number(level) else np.inf for level in self.levels]
+        order = np.argsort(values, kind="stable")
         if (np.diff(order) == 1).all():
             return self
         return Codes(np.append(order.argsort(), -1)[self.codes], tuple(map(self.levels.__getitem__, order)))

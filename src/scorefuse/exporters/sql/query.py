@@ -9,7 +9,7 @@ from scorefuse.base.errors import InputError
 from scorefuse.exporters.sql.dialects import Dialect, check_columns, checked_text, dialect_named
 from scorefuse.exporters.sql.expressions import SOURCE, Speller, Sql, case, whole
 from scorefuse.exporters.sql.stages import lay_out
-from scorefuse.exporters.sql.windows import comparisons, parsed
+from scorefuse.exporters.sql.windows import comparisons, place
 from scorefuse.model.forms.queries import WithinQuery
 from scorefuse.model.model import Model
 from scorefuse.model.program import Output, Program, unused
@@ -104,9 +104,8 @@ def _ranked(model: Model, outputs: Mapping[Output, str], table: Sql, dialect: Di
             )
         selects += [[*named([*keys, *roles.names]), *step] for step in steps]
     rank = unused("rank", given)
-    order = f"{usable} DESC, {outputs['score']} DESC, {candidate}"
-    place = f"ROW_NUMBER() OVER (PARTITION BY {query} ORDER BY {order})"
-    selects.append([*named([*keys, *outputs.values()]), exp.alias_(parsed(place), rank, quoted=True)])
+    ranked = place(query, (usable, outputs["score"]), candidate, dialect.name)
+    selects.append([*named([*keys, *outputs.values()]), exp.alias_(ranked, rank, quoted=True)])
     fused = exp.Subquery(this=work.chained(selects, table.copy()), alias=_alias("fused"))
     matches = [exp.column(key, "fused").eq(own) for key, own in zip(keys, named(keys.values()), strict=True)]
     added = [exp.column(name, "fused", quoted=True) for name in (*outputs.values(), rank)]

@@ -1,4 +1,4 @@
-"""`WithinQuery` as window functions."""
+"""`WithinQuery` and the candidates' ranks as window functions."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,6 +6,7 @@ import sqlglot
 
 from scorefuse.exporters.sql.expressions import Sql
 from scorefuse.model.forms.queries import MOST_EXPONENT, Comparison, WithinQuery
+from scorefuse.trials.table import NUMERIC_ID
 
 # `{w}` partitions by the query. `0 * {x}` is a double, and NULL where the score is.
 _RANK = (
@@ -13,6 +14,10 @@ _RANK = (
 )
 _BEHIND, _CENTRED = "{x} - MAX({x}) OVER ({w})", "{a} - AVG({a}) OVER ({w})"
 _EXP = "EXP(CASE WHEN {0} < -{{most}} THEN -{{most}} WHEN {0} > {{most}} THEN {{most}} ELSE {0} END)"
+_SQLITE_NUMBER = (  # `NUMERIC_ID`, as SQLite has no regular expressions
+    "({t} GLOB '[0-9]*' OR {t} GLOB '-[0-9]*') "
+    "AND NOT ({t} GLOB '?*[^0-9.]*' OR {t} GLOB '*.*.*' OR {t} GLOB '*.')"
+)
 # Windows cannot nest, so a comparison takes three SELECTs, which give `{a}`, `{b}` and the result.
 _STEPS: dict[Comparison, tuple[str, str, str]] = {
     "score": ("{x}", "{a}", "{b}"),
@@ -40,6 +45,16 @@ _STEPS: dict[Comparison, tuple[str, str, str]] = {
 def parsed(text: str) -> Sql:
     """An expression of working names alone. Users' names never pass through here."""
     return sqlglot.parse_one(text, read="postgres")
+
+
+def place(query: str, best_first: Sequence[str], candidate: str, dialect: str) -> Sql:
+    """Each row's rank. Ties go by the candidate, in the order of `Codes.by_value`, in any type of column."""
+    text = f"CAST({candidate} AS TEXT)"
+    is_number = _SQLITE_NUMBER.format(t=text) if dialect == "sqlite" else f"{text} ~ '^{NUMERIC_ID}$'"
+    number = f"CASE WHEN {is_number} THEN CAST({text} AS DOUBLE PRECISION) END NULLS LAST"
+    by_bytes = text + ' COLLATE "C"' * (dialect == "postgres")  # which would else follow the locale
+    order = ", ".join([*(f"{name} DESC" for name in best_first), number, by_bytes])
+    return parsed(f"ROW_NUMBER() OVER (PARTITION BY {query} ORDER BY {order})")
 
 
 def comparisons(
