@@ -11,6 +11,8 @@ import pytest
 import scorefuse as sf
 from scorefuse.io.dataset import Dataset
 from scorefuse.methods import Rule
+from scorefuse.model.forms.rule import RuleMargin
+from scorefuse.policy.decision import Policy
 from scorefuse.training import pipeline
 from scorefuse.training.cutoffs import readable, rounded_up
 from scorefuse.trials.arrays import as_trials
@@ -117,6 +119,34 @@ def test_a_vote_that_never_changes_goes_or_says_that_a_score_is_there():
     assert tidied("at least 2 of (a >= 9, b >= 7, c >= 1)", X) == "b >= 7 and c >= 1"
     assert tidied("c >= -1 and b >= 7", X) == "c is present and b >= 7"
     assert tidied("c >= 9 or b >= 7", X, "accept") == "c is missing or b >= 7"
+
+
+@pytest.mark.parametrize("on_missing", ["reject", "accept"])
+@pytest.mark.parametrize("options", [{"cost_review": 0.05}, {"require": "fpr<=2%, fnr<=2%, review<=90%"}])
+@pytest.mark.parametrize("method", ["rule", "majority"])
+def test_a_rule_with_review_has_no_constant_vote_and_reads_true_beyond_the_data(method, options, on_missing):
+    frame = clinic(1500)
+    X = frame.drop("label")
+    model = sf.FusionClassifier(method, on_missing=on_missing, **options).fit(X, frame["label"]).model_
+    for vote in re.findall(r"\w+ [<>]= [-\d.]+", str(model)):
+        assert 0 < sf.rule(vote).decide(X).mean() < 1
+    wild = X.select(((pl.all() - pl.all().mean()) * 20 + pl.all().mean()).round().shuffle(0))
+    accept, review = (sf.rule(each).decide(wild) for each in re.findall("when (.*?), else", str(model)))
+    assert np.array_equal(model.outcome(wild), np.select([accept, review], ["accept", "review"], "reject"))
+
+
+def test_a_margin_prints_what_it_does_with_gaps_and_past_its_spans():
+    def printed(gaps, high, low, table="0001"):
+        spans = [(1, 5, gaps), (0, 9, False)]
+        margin = RuleMargin(columns=[0, 1], thresholds=[3, 5], scales=[1, 1], table=table, spans=spans)
+        model = replace(sf.rule("a >= 3 and b >= 5"), forms=(margin,), policy=Policy(high, review=low))
+        return str(model), model.outcome({"a": [np.nan, -99], "b": [4, 4]}).tolist()
+
+    both = "accept when a >= 3 and b >= 5, else review when "
+    assert printed(False, 0, -3) == (both + "b >= 2, else reject", ["review", "review"])
+    assert printed(True, 0, -3) == (both + "a is present and b >= 2, else reject", ["reject", "review"])
+    assert printed(False, 3, -3)[0] == "review when b >= 2, else reject"
+    assert printed(False, 3, -3, "0111")[0] == "accept when b >= 8, else review"
 
 
 def test_a_vote_stays_if_dropping_it_could_raise_a_certified_rate():

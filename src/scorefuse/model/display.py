@@ -46,12 +46,16 @@ def in_words(model: "Model") -> str:
         heading, score = [f"score = {'1 if ' * score.condition}{score.text}"], Term("score", score.negated)
 
     def condition(at: float) -> str:
+        if abs(at) >= NEVER:
+            return "true" if at <= ALWAYS else "false"
         return cut.text if not heading and (cut := cuts[at]) else _reaches(score, at, detectors)
 
     def steps(low: float, high: float) -> str:
-        tests = [(accept, high), *[(review, low)] * (low < high)]
-        shown = [f"{word} when {condition(at)}" for word, at in tests if abs(at) < NEVER]
-        return ", else ".join([*shown, next((word for word, at in tests if at <= ALWAYS), reject)])
+        words: dict[str, str] = {}  # by condition: of two that are the same, the second is never reached
+        for test, word in ((condition(high), accept), (condition(low), review), ("true", reject)):
+            words.setdefault(test, word)
+        shown = [f"{word} when {test}" for test, word in words.items() if test not in ("true", "false")]
+        return ", else ".join([*shown, words["true"]]) if shown else f"{words['true']} every trial"
 
     places = [f"{segment} {each.name!r}: " for each in policy.segments]
     places.append(f"any other {segment}: " * bool(places))

@@ -15,11 +15,12 @@ import numpy as np
 from scorefuse.base.arrays import Bools, Floats
 from scorefuse.io.dataset import Dataset
 from scorefuse.methods.decision.truth_tables import is_monotone
+from scorefuse.methods.method import Fit
 from scorefuse.metrics.curve import NEVER
 from scorefuse.model.chain import transform
 from scorefuse.model.forms.base import MISSING, MOST_DECIMALS, PRESENT, Precision, Term, describe_chain
 from scorefuse.model.forms.cascade import Stages
-from scorefuse.model.forms.rule import BooleanRule, PatternScores, RuleMargin, WeightedVotes
+from scorefuse.model.forms.rule import BooleanRule, PatternScores, RuleMargin, Span, WeightedVotes
 from scorefuse.model.model import Model
 from scorefuse.trials.table import Trials
 
@@ -38,12 +39,8 @@ def readable(model: Model, datasets: Sequence[Dataset], moves_threshold: bool) -
     parts = [each.trials for each in datasets]
     last = model.forms[-1] if model.forms else None
     if isinstance(last, RuleMargin | Stages):  # these work their cut-offs out, so only the printing can round
-        found = tuple(
-            map(
-                _precision,
-                _inputs(model, parts, last.order[:1] if isinstance(last, Stages) else last.columns),
-            )
-        )
+        printed = last.order[:1] if isinstance(last, Stages) else last.columns
+        found = tuple(map(_precision, _inputs(model, parts, printed)))
         known = {"precision": found[0]} if isinstance(last, Stages) else {"precisions": found}
         return replace(model, forms=(*model.forms[:-1], last.model_copy(update=known)))
     if isinstance(last, Voters) and last.columns:
@@ -66,6 +63,22 @@ def readable(model: Model, datasets: Sequence[Dataset], moves_threshold: bool) -
         if new == model or not any(map(np.any, changes)):
             return new
     return model
+
+
+def with_spans(fit: Fit, oriented: Trials) -> Fit:
+    """Hold a rule's margin to the range of its training scores, before any threshold is set or tested."""
+    if not (fit.forms and isinstance(margin := fit.forms[-1], RuleMargin)):
+        return fit
+    inputs = transform(fit.forms[:-1], oriented) if fit.forms[:-1] else oriented.scores
+    spans = tuple(_span(inputs[:, at]) for at in margin.columns)
+    return replace(fit, forms=(*fit.forms[:-1], margin.model_copy(update={"spans": spans})))
+
+
+def _span(scores: Floats) -> Span | None:
+    if (gaps := np.isnan(scores)).all():
+        return None
+    low, high = np.nan_to_num([np.nanmin(scores), np.nanmax(scores)]).tolist()  # a file holds no infinity
+    return Span(low, high, bool(gaps.any()))
 
 
 def sole_detector(model: Model) -> str | None:

@@ -28,7 +28,7 @@ from scorefuse.policy.threshold import Gaps
 from scorefuse.training.calibration import cost_threshold, estimate_policy, fit_calibration
 from scorefuse.training.calls import calls_of, with_spending
 from scorefuse.training.config import FitConfig
-from scorefuse.training.cutoffs import readable
+from scorefuse.training.cutoffs import readable, with_spans
 from scorefuse.training.outcomes import tally_decisions
 from scorefuse.training.subsets import most_useful, narrowed
 from scorefuse.trials.duplicates import Fingerprint, duplicates_note
@@ -127,6 +127,8 @@ def fuse(trials: Trials, config: FitConfig) -> Fusion:
     task = replace(task, limits=config.task.requirement.limits if config.task.requirement else ())
     has_context = trials.roles.segment or trials.roles.amount
     fit = in_context(method, oriented, task) if has_context else method.fit(oriented, task)
+    if config.reviews or fit.harden is None:  # no plain rule will take the place of a margin
+        fit = with_spans(fit, oriented)
     if chooses or not method.cross_validates:  # a method's own folds would not repeat the choice
         fit = replace(fit, fold_fits=None)
     return as_fusion(fit, trials, lower, config)

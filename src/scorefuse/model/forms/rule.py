@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from itertools import chain, product, repeat
-from typing import Annotated, Self
+from itertools import product
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -127,40 +127,69 @@ class BooleanRule(_Votes):
         return graph.total(graph.where(test, 1.0, 0.0) for test in tests) >= float(formula.least)
 
 
+class Span(NamedTuple):
+    """The range of a detector's scores in training."""
+
+    low: Number
+    high: Number
+    gaps: bool
+
+
 class RuleMargin(_Votes):
     """How far all thresholds could rise, each in units of its scale, before a monotone rule rejects.
 
-    `and` becomes the minimum of the scaled distances to the thresholds, and `or` the maximum.
+    `and` becomes the minimum of the scaled distances to the thresholds, and `or` the maximum. A score beyond
+    its span counts as that end of it, and so does a gap where the span has none. A threshold that has moved
+    past a span thus gets the same vote from every score, and the printed rule can leave it out.
     """
 
     kind = "rule-margin"
     scales: tuple[Annotated[Number, Field(gt=0)], ...]
     precisions: tuple[Precision | None, ...] = ()  # of `columns`, only to print their cut-offs
+    spans: tuple[Span | None, ...] = ()  # of `columns`
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if {len(self.scales), *filter(None, (len(self.precisions), len(self.spans)))} != {len(self.columns)}:
+            raise ValueError(
+                "a rule's margin needs one scale for each column, and so for precisions and spans"
+            )
+        return self
 
     def apply(self, columns: Sequence[Value]) -> list[Value]:
-        each = zip(self.columns, self.thresholds, self.scales, strict=True)
-        return [
-            _margin(self.formula, [self._distance(columns[at], level, scale) for at, level, scale in each])
-        ]
+        return [_margin(self.formula, [self._distance(columns[at], k) for k, at in enumerate(self.columns)])]
 
     def describe_cut(self, columns: Sequence[Term], threshold: float) -> Term | None:
         if abs(threshold) >= MAX_MARGIN:
             return None
-        each = zip(self.thresholds, self.scales, strict=True)
-        moved = tuple(level + threshold * scale for level, scale in each)
-        shown = tuple(level if level in (PRESENT, MISSING) else float(f"{level:.12g}") for level in moved)
-        precisions = chain(self.precisions, repeat(None))
-        shown = tuple(
-            each.rounded_up(at) if each else at for at, each in zip(shown, precisions, strict=False)
+        levels, fixed = list[float](), {}
+        for position, (start, scale) in enumerate(zip(self.thresholds, self.scales, strict=True)):
+            if (level := start + threshold * scale) not in (PRESENT, MISSING):
+                level, precision = float(f"{level:.12g}"), self.precisions and self.precisions[position]
+                level = precision.rounded_up(level) if precision else level
+            least, most, of_gap = (each >= threshold for each in self._ends(position))
+            if least == most == of_gap:
+                fixed[position] = least
+            levels.append(level if least != most else PRESENT if least else MISSING)
+        rule = BooleanRule(
+            columns=self.columns, thresholds=tuple(levels), table=self.table, at_least=self.at_least
         )
-        rule = BooleanRule(columns=self.columns, thresholds=shown, table=self.table, at_least=self.at_least)
-        return rule.describe(columns)[0]
+        return (rule.with_votes_fixed(fixed) if fixed else rule).describe(columns)[0]
 
-    def _distance(self, score: Value, threshold: float, scale: float) -> Value:
+    def _ends(self, position: int) -> tuple[float, float, float]:
+        """A vote's least and greatest distance, and that of a gap."""
+        ends = beyond = [-MAX_MARGIN, MAX_MARGIN]
+        if span := self.spans and self.spans[position]:
+            distances = ((each - self.thresholds[position]) / self.scales[position] for each in span[:2])
+            ends = [min(max(each, -MAX_MARGIN), MAX_MARGIN) for each in distances]
+        return ends[0], ends[1], (beyond if span and span.gaps else ends)[self.missing_votes_yes]
+
+    def _distance(self, score: Value, position: int) -> Value:
+        threshold, scale = self.thresholds[position], self.scales[position]
         reach, largest = 2 * MAX_MARGIN * scale, sys.float_info.max
         near = graph.clip(score, max(threshold - reach, -largest), min(threshold + reach, largest))
-        distance = graph.clip((near - threshold) / scale, -MAX_MARGIN, MAX_MARGIN)
-        return graph.fill(distance, MAX_MARGIN if self.missing_votes_yes else -MAX_MARGIN)
+        least, most, of_gap = self._ends(position)
+        return graph.fill(graph.clip((near - threshold) / scale, least, most), of_gap)
 
 
 def _margin(formula: Formula, distances: Sequence[Value]) -> Value:
