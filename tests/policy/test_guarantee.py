@@ -183,6 +183,14 @@ def test_verdicts(errors, verdict, each):
     assert certificate.test == ("exact binomial test" if each == 1 else "Gaffke's distribution-free test")
 
 
+@pytest.mark.parametrize("errors", range(3, 12))
+def test_a_printed_bound_claims_no_more_than_was_shown(errors):
+    trials, accepted = sample(0, [1] * 200), np.arange(400) >= errors
+    [evidence] = certify_decisions(accepted, trials, Requirement.parse("tpr>=0.95"), 0.95).evidence
+    [printed] = Requirement.parse(str(evidence).partition(", so ")[2]).limits
+    assert evidence.bound <= printed.most < evidence.bound * 1.01
+
+
 def test_trials_with_no_score_count_as_errors():
     trials = sample(0, [1] * 400)
     trials.scores[:40] = -np.inf

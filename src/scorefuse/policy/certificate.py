@@ -1,6 +1,6 @@
 """What held-out trials showed about a requirement."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from scorefuse.base.words import percent
@@ -62,7 +62,9 @@ class Evidence:
             errors += " error" if round(self.errors) == 1 else " errors"
         how = "at that prevalence" if self.limit.prevalence else "by weight"
         weighted = "" if self.weighted_rate is None else f", or {percent(self.weighted_rate)} {how}"
-        return f"{errors} in {self.sample}{weighted}, so {replace(self.limit, most=self.bound)}"
+        shown = Requirement((self.limit,)).loosened(self.limit, self.bound).limits[0]  # rounded to claim less
+        shown = self.limit if self.holds and shown.most > self.limit.most else shown
+        return f"{errors} in {self.sample}{weighted}, so {shown}"
 
 
 @dataclass(frozen=True)
