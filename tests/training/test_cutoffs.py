@@ -125,7 +125,7 @@ def test_a_vote_that_never_changes_goes_or_says_that_a_score_is_there():
 @pytest.mark.parametrize("options", [{"cost_review": 0.05}, {"require": "fpr<=2%, fnr<=2%, review<=90%"}])
 @pytest.mark.parametrize("method", ["rule", "majority"])
 def test_a_rule_with_review_has_no_constant_vote_and_reads_true_beyond_the_data(method, options, on_missing):
-    frame = clinic(1500)
+    frame = clinic(1500).with_columns((3 * (pl.col("marker") - 4)).exp().round(2))  # a long tail
     X = frame.drop("label")
     model = sf.FusionClassifier(method, on_missing=on_missing, **options).fit(X, frame["label"]).model_
     for vote in re.findall(r"\w+ [<>]= [-\d.]+", str(model)):
@@ -189,8 +189,11 @@ def test_a_frozen_model_needs_only_the_columns_that_it_reads(tmp_path):
         sf.assess(fresh.drop(model.used_detectors), model)
 
 
-def test_stability_tells_firm_choices_from_luck():
-    result = sf.fit(wide(shifts=(0, 2, -2)), "rule", stability=True)
+@pytest.mark.parametrize(
+    ("method", "options"), [("rule", {}), ("min-max", {}), ("rule", {"cost_review": 0.4})]
+)
+def test_stability_tells_firm_choices_from_luck(method, options):
+    result = sf.fit(wide(shifts=(0, 2, -2)), method, stability=True, **options)
     found = {row["detector"]: row for row in result.to_dict()["stability"]}
     assert found["s1"]["chosen"] == found["s2"]["chosen"] == 1
     assert found["s0"]["chosen"] < 0.5
@@ -205,6 +208,8 @@ def test_advice_needs_evidence_and_agrees_with_the_verdict():
     assert advice(20_000, shifts=(0, 1, 1, 0)) == ("s1", "s2")
     assert advice(20_000, shifts=(0, 1, 0)) == ("s1",)
     assert len(advice(60, shifts=(1, 1, 1))) == 3  # no loss can be shown either, but that is not enough
+    rejects_all = sf.fit(wide(200, shifts=(1, 1, 1)), "logistic", contributions=True, prior=1e-6)
+    assert len(rejects_all.contributions.smallest) == 3
 
 
 def test_a_censored_value_does_not_lengthen_a_cut_off():

@@ -160,7 +160,8 @@ def _as_well(trials: Trials, decisions: Sequence[Floats], task: Task) -> bool:
     costs = Costs(cost_fp=float(free == "fpr"), cost_fn=float(free == "fnr")) if free else task.costs
     pair = paired_costs(trials, decisions, costs)
     low, high = pair.differences(0)[1]
-    return bool((decisions[0] == decisions[1]).all() or (low <= 0 and high <= _AS_WELL * pair.costs[0]))
+    same = (decisions[0] == decisions[1]).all() and np.ptp(decisions[0])  # a constant answer shows nothing
+    return bool(same or (low <= 0 and high <= _AS_WELL * pair.costs[0]))
 
 
 def by_withholding(model: Model, outcome: Outcome) -> Contributions:

@@ -11,6 +11,7 @@ from scorefuse.base.threads import thread_map
 from scorefuse.io.dataset import Dataset
 from scorefuse.metrics.curve import NEVER
 from scorefuse.model.forms.base import Term, describe_chain
+from scorefuse.model.forms.rule import RuleMargin
 from scorefuse.model.model import Model
 from scorefuse.training.cutoffs import Voters, sole_detector
 from scorefuse.training.pipeline import Trained, TrainingData, train
@@ -54,11 +55,12 @@ def stability_of(trained: Trained) -> pl.DataFrame:
 
 
 def _cut_offs(model: Model) -> dict[str, float]:
-    """In each detector's own units. Of several for one detector, the first."""
+    """Those for accepting, in each detector's own units. Of several for one detector, the first."""
     terms = describe_chain(model.forms[:-1], [Term(name, name in model.lower) for name in model.detectors])
     cuts = []
     if name := sole_detector(model):
         cuts = [(Term(name, name in model.lower), model.threshold)]
-    elif terms and isinstance(last := model.forms[-1], Voters):
+    elif terms and isinstance(last := model.forms[-1], Voters | RuleMargin):
+        last = last.rule_at(model.threshold) if isinstance(last, RuleMargin) else last
         cuts = [(terms[at], cut) for at, cut in zip(last.columns, last.thresholds, strict=True)]
     return {term.text: (-cut if term.negated else cut) + 0.0 for term, cut in cuts[::-1] if abs(cut) < NEVER}

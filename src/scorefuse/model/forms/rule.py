@@ -160,8 +160,10 @@ class RuleMargin(_Votes):
         return [_margin(self.formula, [self._distance(columns[at], k) for k, at in enumerate(self.columns)])]
 
     def describe_cut(self, columns: Sequence[Term], threshold: float) -> Term | None:
-        if abs(threshold) >= MAX_MARGIN:
-            return None
+        return self.rule_at(threshold).describe(columns)[0] if abs(threshold) < MAX_MARGIN else None
+
+    def rule_at(self, threshold: float) -> BooleanRule:
+        """The plain rule that accepts where the margin reaches `threshold`, with its cut-offs as printed."""
         levels, fixed = list[float](), {}
         for position, (start, scale) in enumerate(zip(self.thresholds, self.scales, strict=True)):
             if (level := start + threshold * scale) not in (PRESENT, MISSING):
@@ -174,7 +176,7 @@ class RuleMargin(_Votes):
         rule = BooleanRule(
             columns=self.columns, thresholds=tuple(levels), table=self.table, at_least=self.at_least
         )
-        return (rule.with_votes_fixed(fixed) if fixed else rule).describe(columns)[0]
+        return rule.with_votes_fixed(fixed) if fixed else rule
 
     def _ends(self, position: int) -> tuple[float, float, float]:
         """A vote's least and greatest distance, and that of a gap."""
