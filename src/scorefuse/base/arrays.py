@@ -23,18 +23,18 @@ def dense(values: ArrayLike, dtype: type[Scalar]) -> NDArray[Scalar]:
 
 def take_rows(table: Floats, rows: Rows) -> Floats:
     """`table[rows]`, several times faster, as it reads the table in its own memory order."""
-    if isinstance(rows, slice) or not (table.flags.c_contiguous or table.flags.f_contiguous):
+    if not (isinstance(rows, np.ndarray) and table.flags.forc):
         return table[rows]
     numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
     return table.take(numbers, axis=0) if table.flags.c_contiguous else table.T.take(numbers, axis=1).T
 
 
-def blocks(rows: int) -> Iterator[slice]:
+def row_blocks(rows: int) -> Iterator[slice]:
     """At least one range of so many rows. Temporary arrays of a block's size need no fresh memory."""
     return (slice(start, start + _BLOCK) for start in range(0, max(rows, 1), _BLOCK))
 
 
 def column_blocks(table: Floats) -> Iterator[tuple[slice, Floats]]:
     """Blocks of rows, each as columns x rows. Whole columns would each read all of the table's memory."""
-    for rows in blocks(len(table)):
+    for rows in row_blocks(len(table)):
         yield rows, np.ascontiguousarray(table[rows].T)

@@ -267,7 +267,6 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         self.details_ = dict(trained.details)
 
     def _run(self, X: Any, output: Literal["score", "margin", "decision"]) -> Floats:
-        check_is_fitted(self, "model_")
         return self.model_.run(self._inputs(X), (output,), self.n_jobs)[:, 0]
 
     def _inputs(self, X: Any) -> Inputs:
@@ -298,7 +297,12 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
                 self.n_features_in_ = len(X)
                 self.feature_names_in_ = np.array(list(map(str, X)), dtype=object)
             return X
-        if not (hasattr(X, "columns") or _is_plain(X, 2)):
+        if (plain := _is_plain(X, 2)) and not hasattr(self, "feature_names_in_"):
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if getattr(self, "n_features_in_", None) == X.shape[1]:
+                return X
+        if not (plain or hasattr(X, "columns")):
             has_side = any(getattr(self, role.name, None) is not None for role in fields(SideRoles))
             try:
                 X = check_array(X, dtype=None if has_side else "numeric", ensure_all_finite=False)

@@ -23,12 +23,13 @@ class Gaps:
 
     lows: Floats
     highs: Floats
+    below: Ints  # how many of the scores each has under it
 
     @classmethod
     def between(cls, ascending: Floats) -> Self:
-        scores = ascending[ascending.searchsorted(ALWAYS, side="right") : ascending.searchsorted(NEVER)]
-        if not len(scores):
-            return cls(np.array([ALWAYS]), np.array([NEVER]))
+        start, stop = ascending.searchsorted(ALWAYS, side="right"), ascending.searchsorted(NEVER)
+        if not len(scores := ascending[start:stop]):
+            return cls(np.array([ALWAYS]), np.array([NEVER]), np.array([stop]))
         sizes = np.abs(scores)
         rounding = _ROUNDING * np.maximum(sizes[1:], sizes[:-1])
         if scores[0] < 0 < scores[-1]:  # terms of typical size may have cancelled to almost nothing
@@ -36,7 +37,8 @@ class Gaps:
             np.maximum(rounding, _ROUNDING / 16 * min(typical, -scores[0], scores[-1]), out=rounding)
         real = np.flatnonzero(np.diff(scores) > rounding)
         lows = np.concatenate(([ALWAYS], scores[real], scores[-1:]))
-        return cls(lows, np.concatenate((scores[:1], scores[real + 1], [NEVER])))
+        below = np.concatenate(([start], real + (start + 1), [stop]))
+        return cls(lows, np.append(ascending[below[:-1]], NEVER), below)
 
     def threshold(self, gap: int, start: float = 0.0, stop: float = 1.0) -> float:
         """A threshold in one gap, or in the part of it from share `start` to share `stop`."""
@@ -59,7 +61,7 @@ def cheapest_threshold(scores: Floats, gains: Floats) -> float:
     """Return the threshold that maximises the summed gain of the accepted trials."""
     tally = Tally.of(scores, gains, ~np.isnan(scores))
     gaps = Gaps.between(tally.scores)
-    return gaps.threshold(gaps.best(-tally.below(gaps.highs), 1e-13 * float(np.abs(gains).sum())))
+    return gaps.threshold(gaps.best(-tally.first(gaps.below), 1e-13 * float(np.abs(gains).sum())))
 
 
 def limited_rows(trials: Trials, limit: Limit) -> Bools:

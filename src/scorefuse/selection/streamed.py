@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorefuse.base.arrays import Bools, Floats, Ints, blocks
+from scorefuse.base.arrays import Bools, Floats, Ints, row_blocks
 from scorefuse.io.stream import Part, Stream
 from scorefuse.metrics import score_counts
 from scorefuse.metrics.calibration import softplus
@@ -173,7 +173,7 @@ def _tally(bounds: Floats, scores: Floats, classes: Sequence[tuple[Ints, Floats 
 
 def _summed_loss(sign: int, llr: Floats, weights: Floats | None) -> float:
     total = 0.0
-    for rows in blocks(len(llr)):
+    for rows in row_blocks(len(llr)):
         loss = softplus(sign * llr[rows])
         total += float((loss if weights is None else loss * weights[rows]).sum())
     return total

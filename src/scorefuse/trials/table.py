@@ -209,6 +209,8 @@ class Trials(Inputs):
         return float(np.count_nonzero(rows) if self.weights is None else self.weights[rows].sum())
 
     def take(self, rows: Rows) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:  # a mask would be searched for each column
+            rows = np.flatnonzero(rows)
         return replace(
             super().take(rows),
             labels=self.labels[rows],

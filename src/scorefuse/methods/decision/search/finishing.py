@@ -131,10 +131,10 @@ def _without(rule: Solution, position: int) -> Solution:
 def _fewer_terms(problem: Problem, table: Bools, effects: Floats, price: float) -> Bools:
     """Drop each term of a monotone rule, or else a vote from it, where that is cheap enough."""
     loss = problem.loss(problem.base + effects @ table)
-    pending = list(np.flatnonzero(table & border(table)))
+    terms = np.flatnonzero(table & border(table))
+    pending = list(terms)
     while pending:
         term = int(pending.pop())
-        terms = np.flatnonzero(table & border(table))
         if term not in terms:
             continue
         tables = np.array(list(_simpler(table, terms, term)))
@@ -143,6 +143,7 @@ def _fewer_terms(problem: Problem, table: Bools, effects: Floats, price: float) 
         if losses[best] <= loss + price:
             pending += list(np.flatnonzero(tables[best] & ~table)[:1])  # the shortened term
             table, loss = tables[best], losses[best]
+            terms = np.flatnonzero(table & border(table))
     return table
 
 

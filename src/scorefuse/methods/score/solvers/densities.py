@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from scorefuse.base.arrays import Bools, Floats
+from scorefuse.base.arrays import Bools, Floats, Ints, row_blocks, take_rows
 from scorefuse.base.threads import thread_map
 from scorefuse.methods.score.solvers.em import (
     Block,
@@ -49,8 +49,6 @@ def fit_mixture(rows: Rows, prior: CovariancePrior, components: Components, most
 
     The search runs on a sample. A larger one refines its result, and all the rows give the last step.
     """
-    if components == 1 and (single := single_component(rows, prior)) is not None:
-        return single
     rng = np.random.default_rng(seed)
     sample = rows.preferably_complete().resampled(_SEARCH_ROWS, rng)
     if components == "validation":
@@ -65,7 +63,7 @@ def fit_mixture(rows: Rows, prior: CovariancePrior, components: Components, most
         mixture = max(fits, key=lambda each: each[1])[0]
     if sample is rows:
         return mixture
-    if len(mixture.shares) == 1 and (single := single_component(rows, prior)) is not None:
+    if len(mixture.shares) == 1 and (single := single_component([rows], prior)) is not None:
         return single
     sample = rows.resampled(_REFINING_ROWS, rng)
     mixture = run_em(mixture, list(in_blocks(*sample)), prior)[0]
@@ -177,10 +175,16 @@ class ClassData:
     ) -> Mixture:
         """The density of some of the trials, in standardised units."""
         rows = np.flatnonzero(members)
-        table = self.trials.scores.T.take(rows, axis=1).T
+        blocks = (self._standard(rows[each]) for each in row_blocks(len(rows)))  # so the class is not copied
+        if components == 1 and (single := single_component(blocks, prior)) is not None:
+            return single
+        return fit_mixture(self._standard(rows), prior, components, most, seed)
+
+    def _standard(self, rows: Ints) -> Rows:
+        table = np.asfortranarray(take_rows(self.trials.scores, rows))
         table -= self.scaling.centre
         table /= self.scaling.spread
-        return fit_mixture(Rows(table, self.trials.row_weights[rows]), prior, components, most, seed)
+        return Rows(table, self.trials.row_weights[rows])
 
     def gaussians(self, mixture: Mixture, rank: int | None, share: float = 1.0) -> list[Gaussian]:
         """A mixture's components in the scores' own units."""

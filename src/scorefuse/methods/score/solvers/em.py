@@ -220,14 +220,17 @@ class Rows(NamedTuple):
         return Rows(self.table[rows], np.full(size, running[-1] / size))
 
 
-def single_component(rows: Rows, prior: CovariancePrior) -> Mixture | None:
+def single_component(parts: Iterable[Rows], prior: CovariancePrior) -> Mixture | None:
     """One component in closed form, or None if there are gaps."""
-    table, weights = rows
-    sums = weights @ table
-    if np.isnan(sums).any():
-        return None
-    products = (table.T * weights) @ table
-    return maximise(Moments(0.0, weights.sum(keepdims=True), sums[None], products[None]), prior)
+    width = len(prior.floor)
+    count, sums, products = np.zeros(1), np.zeros((1, width)), np.zeros((1, width, width))
+    for table, weights in parts:
+        count += weights.sum()
+        sums += weights @ table
+        if np.isnan(sums).any():
+            return None
+        products += (table.T * weights) @ table
+    return maximise(Moments(0.0, count, sums, products), prior)
 
 
 def fit_components(

@@ -197,7 +197,8 @@ def _evidence(
 ) -> Callable[[int], float]:
     """The log evidence, but for its prior, if the penalty grew by each of `changes` times `across`."""
     right = hessian @ x
-    bordered = np.block([[hessian, right[:, None]], [right[None], np.full((1, 1), _BORDER)]])
+    bordered = np.full((len(x) + 1, len(x) + 1), _BORDER)
+    bordered[:-1, :-1], bordered[:-1, -1], bordered[-1, :-1] = hessian, right, right
 
     @cache
     def at(ridge: int) -> float:
