@@ -161,3 +161,9 @@ def test_the_rate_over_all_trials_holds_where_the_very_busiest_subjects_are_the_
         test = of_all(len(subjects), groups=subjects[:, None])
         untrue += test.passes(rng.random(len(subjects)) < rates[subjects], truth, 0.95)
     assert untrue <= 0.05 * RUNS
+
+
+def test_a_few_copies_cost_a_certificate_little():
+    copies, wrong = np.where(np.arange(200) < 12, 2.0, 1.0), np.isin(np.arange(200), [0, 50, 100])
+    copied = of_all(200, weights=copies, copies=copies).bound(wrong, 0.95)
+    assert copied < 1.25 * of_all(200).bound(wrong, 0.95)

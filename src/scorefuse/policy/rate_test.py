@@ -26,7 +26,7 @@ from scorefuse.policy.requirement import Assumption, Limit
 from scorefuse.trials.table import Trials
 
 _EQUAL = 1e-9  # weights this close differ by rounding alone
-_PER_TAIL, _MOST_UNEVEN = 16.0, 6.0  # these keep simulated lognormal and Pareto traffic within the risk
+_PER_TAIL, _MOST_UNEVEN = 20.0, 6.0  # these keep simulated lognormal and Pareto traffic within the risk
 _HALVINGS = 14  # leave a bound within 0.01% of its distance from the observed rate
 
 
@@ -377,6 +377,7 @@ def _unevenness(loads: Floats) -> float:
     """
     busiest = np.log(np.sort(loads)[-1 - math.isqrt(len(loads)) :])
     tail = float((busiest - busiest[0]).sum()) / max(len(busiest) - 1, 1)
+    tail = min(tail, float(loads.var() / loads.mean() ** 2))  # a few twos among ones are no heavy tail
     return min(_PER_TAIL * tail**2, _MOST_UNEVEN)
 
 
