@@ -119,11 +119,12 @@ def test_unknown_options_and_inputs_are_refused(table):
         {"require": "fpr<=1%, fnr<=2%", "review": True},
         {"require": "tpr>=0.9", "confidence": None, "on_missing": "accept"},
         {"threshold": "eer"},
+        {"require": "fpr<=1%", "method": "best-single"},  # whose threshold is rounded afterwards
     ],
 )
 def test_the_counts_that_set_a_threshold_give_the_decisions_of_another_pass(table, options):
     data = streamed(table)
-    config = FitConfig.stated(data.trials, method="logistic", **options)
+    config = FitConfig.stated(data.trials, **{"method": "logistic", **options})
     trained = train(TrainingData.of(data, config), config)
     counted = trained.data.test or trained.data.fitting
     again = counted.count(partial(_decide_part, trained.model), trained.model.detectors)

@@ -56,8 +56,9 @@ def readable(model: Model, datasets: Sequence[Dataset], moves_threshold: bool) -
         candidates = [replace(model, policy=policy)]
     else:
         return model
-    # A certificate may have counted more of a stream than its sample.
-    checked = datasets if model.certificate else list(map(Dataset, parts))
+    checked = list(map(Dataset, parts))
+    if model.certificate:  # it counted the last of them, and of a stream more than the sample
+        checked[-1] = datasets[-1]
     for new in candidates:
         changes = (each.count(partial(_changes, model, new), model.needed_detectors) for each in checked)
         if new == model or not any(map(np.any, changes)):

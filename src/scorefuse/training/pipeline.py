@@ -270,7 +270,9 @@ def train(data: TrainingData, config: FitConfig, fusion: Fusion | None = None, f
         model = narrowed(model)
     draft = trained.fusion.draft
     as_drafted = (draft.forms, draft.detectors) == (model.forms, model.detectors)
-    if not as_drafted or trained.fusion.fit.harden or model.policy != trained.model.policy:
+    # Without a certificate, a rounded threshold was checked on a stream's sample alone.
+    unchecked = model.policy != trained.model.policy and not model.certificate
+    if unchecked or not as_drafted or trained.fusion.fit.harden:
         trained = replace(trained, totals=None)
     needed = (draft if as_drafted else model).needed_detectors  # the draft has been traced already
     fingerprint = None if data.given is None else Fingerprint.of(data.given.named(needed))
