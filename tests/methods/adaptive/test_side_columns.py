@@ -60,7 +60,8 @@ def test_all_three_columns_at_once(method, tmp_path):
 
 def test_auto_uses_them_too():
     model = fitted_with("auto", everything(1500), ROLES)
-    assert ["lowered" in note for note in model.notes[:3]] == [True] * 3
+    assert ["lowered" in note for note in model.notes[:4]] == [True, True, False, True]
+    assert "a model on their statistics" in model.notes[2]
 
 
 def test_a_rule_is_still_certified():
