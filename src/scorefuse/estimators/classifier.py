@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
-from functools import cache
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -245,11 +244,6 @@ class FusionClassifier(ClassifierMixin, BaseEstimator):
         for name, value in options.items():
             self.method = _with_option(create(self.method), name.split("__")[1:], value)
         return self
-
-    @classmethod
-    @cache  # scikit-learn would inspect the signature in every fit
-    def _get_param_names(cls) -> list[str]:
-        return list(super()._get_param_names())
 
     def _options(self) -> dict[str, Any]:
         """The parameters, with a whole number for a seed."""
