@@ -57,7 +57,7 @@ def test_a_detectors_threshold_gives_the_rates_shown(page, table):
     stop = shown(page)
     words, _, threshold = stop["rule"].rpartition(" <= ")
     accepted, y = table[NAMES[1]].to_numpy() <= float(threshold), table["label"].to_numpy() == 1
-    assert words == f"accept when {NAMES[1]}"
+    assert words == 'accept when "' + NAMES[1].replace('"', '""') + '"'
     assert [stop["tpr"], stop["fpr"]] == [percent(np.mean(accepted[side]), brief=True) for side in (y, ~y)]
 
 

@@ -215,3 +215,15 @@ def test_advice_needs_evidence_and_agrees_with_the_verdict():
 def test_a_censored_value_does_not_lengthen_a_cut_off():
     scores = np.append(np.arange(20, 45) / 10, [1.998] * 10)
     assert rounded_up(3.2499, scores) == 3.3
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_certificate_moves_no_vote_off_the_data(seed):
+    """A certificate moves every threshold, which can take one past the end of its detector's range."""
+    rng = np.random.default_rng(seed)
+    y = rng.random(160) < 0.3
+    X = {f"reader{at}": rng.normal(0.7 * y) for at in range(12)}
+    for require in ("fpr<=0.9", "tpr>=0.1", "fpr<=0.9, tpr>=0.5"):
+        model = sf.FusionClassifier("majority" if seed % 2 else "and", require).fit(X, y).model_
+        votes = re.findall(r"\w+ [<>]=? [-\d.]+", str(model))
+        assert votes and all(0 < sf.rule(vote).decide(X).mean() < 1 for vote in votes)

@@ -4,7 +4,7 @@ A cut-off rises to the next value that the data's precision allows, so no score 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product, starmap
@@ -72,7 +72,16 @@ def with_spans(fit: Fit, oriented: Trials) -> Fit:
         return fit
     inputs = transform(fit.forms[:-1], oriented) if fit.forms[:-1] else oriented.scores
     spans = tuple(_span(inputs[:, at]) for at in margin.columns)
-    return replace(fit, forms=(*fit.forms[:-1], margin.model_copy(update={"spans": spans})))
+    held = margin.model_copy(update={"spans": spans})
+    return replace(fit, forms=(*fit.forms[:-1], held), harden=fit.harden and partial(_held, fit.harden, held))
+
+
+def _held(harden: Callable[[float], Fit], margin: RuleMargin, threshold: float) -> Fit:
+    """The plain rule, without the votes that the margin's spans have settled."""
+    fit = harden(threshold)
+    *front, rule = fit.forms
+    assert isinstance(rule, BooleanRule)
+    return replace(fit, forms=(*front, margin.cut(threshold, rule.thresholds)))
 
 
 def _span(scores: Floats) -> Span | None:

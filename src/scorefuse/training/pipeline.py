@@ -127,8 +127,7 @@ def fuse(trials: Trials, config: FitConfig) -> Fusion:
     task = replace(task, limits=config.task.requirement.limits if config.task.requirement else ())
     has_context = trials.roles.segment or trials.roles.amount
     fit = in_context(method, oriented, task) if has_context else method.fit(oriented, task)
-    if config.reviews or fit.harden is None:  # no plain rule will take the place of a margin
-        fit = with_spans(fit, oriented)
+    fit = with_spans(fit, oriented)
     if chooses or not method.cross_validates:  # a method's own folds would not repeat the choice
         fit = replace(fit, fold_fits=None)
     return as_fusion(fit, trials, lower, config)

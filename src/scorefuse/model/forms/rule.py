@@ -164,17 +164,29 @@ class RuleMargin(_Votes):
 
     def rule_at(self, threshold: float) -> BooleanRule:
         """The plain rule that accepts where the margin reaches `threshold`, with its cut-offs as printed."""
-        levels, fixed = list[float](), {}
+        levels = []
         for position, (start, scale) in enumerate(zip(self.thresholds, self.scales, strict=True)):
             if (level := start + threshold * scale) not in (PRESENT, MISSING):
                 level, precision = float(f"{level:.12g}"), self.precisions and self.precisions[position]
                 level = precision.rounded_up(level) if precision else level
+            levels.append(level)
+        return self.cut(threshold, levels)
+
+    def cut(self, threshold: float, levels: Sequence[float]) -> BooleanRule:
+        """The rule that accepts from `threshold` up, which has moved the votes' own to these `levels`."""
+        moved, fixed = list(levels), {}
+        for position in range(len(moved)):
             least, most, of_gap = (each >= threshold for each in self._ends(position))
             if least == most == of_gap:
                 fixed[position] = least
-            levels.append(level if least != most else PRESENT if least else MISSING)
+            elif least == most:
+                moved[position] = PRESENT if least else MISSING
         rule = BooleanRule(
-            columns=self.columns, thresholds=tuple(levels), table=self.table, at_least=self.at_least
+            columns=self.columns,
+            thresholds=tuple(moved),
+            table=self.table,
+            at_least=self.at_least,
+            missing_votes_yes=self.missing_votes_yes,
         )
         return rule.with_votes_fixed(fixed) if fixed else rule
 
