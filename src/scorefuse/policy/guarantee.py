@@ -10,6 +10,7 @@ import numpy as np
 
 from scorefuse.base.arrays import Bools, Floats, Ints
 from scorefuse.base.errors import RequirementError
+from scorefuse.base.threads import serial_algebra
 from scorefuse.base.words import percent
 from scorefuse.metrics.costs import Costs
 from scorefuse.metrics.shares import upper_bound
@@ -33,6 +34,7 @@ _ASSUME = (
 )
 
 
+@serial_algebra
 def certify_decisions(
     answers: Bools | Ints,
     trials: Trials,
@@ -110,6 +112,7 @@ def certify_policy(
     return policy, replace(certificate, exact=certificate.exact and not any(placed))
 
 
+@serial_algebra
 def certify_threshold(
     scores: Floats,
     trials: Trials,
