@@ -17,8 +17,7 @@ from scorefuse.base import progress
 from scorefuse.base.arrays import Floats
 from scorefuse.base.errors import InputError
 from scorefuse.base.threads import thread_map
-from scorefuse.base.words import listed, percent
-from scorefuse.methods.adaptive.wrapping import clear_winner
+from scorefuse.methods.adaptive.wrapping import CLEAR, clear_winner, exception_note
 from scorefuse.methods.method import Fit, Method, Task, check_number, learn_lower
 from scorefuse.methods.normalize.bounds import damping
 from scorefuse.methods.normalize.calibrators import fit_ratio
@@ -56,7 +55,6 @@ _FOLD_ROWS, _FINAL_ROWS = 3000, 6000
 _MOST_CELLS = 1_000_000  # of those rows x detectors, which bounds the memory of a fit
 _THREADED = 30_000  # scores; with fewer, threads mostly wait for each other in Python
 _WORTH_A_TEST = 2.0  # nats that a falling curve must save in training before it is tried on held-out trials
-_STD_ERRORS = 2.0  # by which a gain on held-out trials is clear
 _LEAST_GAIN = 0.01  # of the log loss; less is not worth an exception
 _MOST_FREE = 6  # exceptions, each of which takes a cross-validation
 
@@ -180,7 +178,7 @@ class _Folds(NamedTuple):
         sizes = np.where(tested.labels, tested.positives, tested.negatives)
         losses = np.array([log_losses(each, tested.labels) / sizes for each in (before, after)])
         units = np.arange(len(tested)) if tested.groups is None else tested.groups[:, 0]
-        return clear_winner(losses, tested, units, _STD_ERRORS)[1]
+        return clear_winner(losses, tested, units, CLEAR)[1]
 
 
 def _with_exceptions(
@@ -204,11 +202,7 @@ def _with_exceptions(
     tables = _ratios(tried), _ratios(extended := tried | {_FREE: best})
     if (gain := folds.gain(*(_sum(table, stack_weights(table, tested)) for table in tables))) < _LEAST_GAIN:
         return tried, []
-    names = listed(detectors[at] for at in sorted(free))
-    return extended, [
-        f"A better score of {names} can lose an accept: allowing that lowered the held-out log loss by "
-        f"{percent(gain)}. The option monotone=true forbids it."
-    ]
+    return extended, [exception_note([detectors[at] for at in sorted(free)], gain)]
 
 
 def _fold_count(trials: Trials) -> int:
